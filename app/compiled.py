@@ -1,0 +1,52 @@
+"""Compiles kernels with numba, cached on disk even where the disk is read-only."""
+
+import contextlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import caching
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class _ReadOnlyLocator(caching.InTreeCacheLocator):
+    """numba's own locators refuse a cache that they cannot write to."""
+
+    def ensure_cache_path(self) -> None:
+        pass
+
+
+class _PrebuiltLocator(_ReadOnlyLocator):
+    def ensure_cache_path(self) -> None:
+        if not any(Path(self.get_cache_path()).glob("*.nbi")):
+            raise FileNotFoundError
+
+
+class _Layout(caching.CompileResultCacheImpl):
+    _locator_classes = (
+        caching.UserProvidedCacheLocator,
+        caching.InTreeCacheLocator,
+        _PrebuiltLocator,
+        caching.UserWideCacheLocator,
+        _ReadOnlyLocator,
+    )
+
+
+class _Cache(caching.FunctionCache):
+    _impl_class = _Layout
+
+    def save_overload(self, sig: object, data: object) -> None:
+        with contextlib.suppress(OSError):
+            super().save_overload(sig, data)
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that releases the GIL and follows NumPy in dividing by zero.
+
+    numba notices changes to a kernel's own file only, so a kernel calls none from another file.
+    """
+    dispatcher = numba.njit(nogil=True, error_model="numpy")(function)
+    dispatcher._cache = _Cache(function)
+    return cast("Function", dispatcher)

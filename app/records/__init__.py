@@ -1,0 +1,1 @@
+"""Fields and their validation; reading and writing files."""

@@ -1,0 +1,95 @@
+"""Opens a file of any supported format. The content decides the format, not the name."""
+
+import io
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TextIO
+
+import charset_normalizer
+
+from app.errors import InputError, MalformedError, option, shown
+from app.records.files.packing import signature, unpack
+from app.records.files.table import Table
+from app.settings import MEGABYTE, Settings
+
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252", "gb18030"]
+_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+
+
+@dataclass(frozen=True)
+class Source:
+    path: Path
+    encoding: str | None = None
+    sheet: str | None = None
+    label: str | None = None
+    """What messages call the file, where its path would mean nothing to the user."""
+
+    @property
+    def name(self) -> str:
+        return self.label or self.path.name
+
+
+@contextmanager
+def open_table(source: Source, settings: Settings) -> Iterator[Table]:
+    if not source.path.is_file():
+        raise InputError(f"there is no file {source.path}")
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="propensity-")))
+        path = unpack(source.path, source.name, folder, settings)
+        try:
+            yield _read(path, source, settings, stack)
+        except UnicodeError as error:
+            raise _not_text(source, f"{error}") from None
+
+
+def _read(path: Path, source: Source, settings: Settings, stack: ExitStack) -> Table:
+    # Each format's library is imported on first use, to keep a worker small and quick to start.
+    if signature(path) == b"PAR1":
+        from app.records.files.parquet import read_parquet
+
+        return read_parquet(path, source.name)
+    if signature(path) in _WORKBOOKS:
+        from app.records.files.workbook import read_workbook
+
+        return read_workbook(path, source.name, source.sheet)
+
+    encoding = source.encoding or _detect_encoding(path, source)
+
+    def reopen() -> TextIO:
+        try:
+            text = io.TextIOWrapper(stack.enter_context(path.open("rb")), encoding)
+        except LookupError:
+            raise InputError(f"{shown(encoding)} is not a known encoding") from None
+        if text.read(1) != "\ufeff":
+            text.seek(0)
+        return text
+
+    opening = "".join(reopen().read(1000).split())
+    if opening.startswith(("{", "[{")) or opening == "[]":
+        from app.records.files.json_lines import read_json
+
+        return read_json(reopen, source.name, settings)
+    from app.records.files.delimited import read_delimited
+
+    return read_delimited(reopen(), source.name)
+
+
+def _detect_encoding(path: Path, source: Source) -> str:
+    with path.open("rb") as stream:
+        # Whole lines, so that no character is cut in two.
+        sample = stream.read(4 * MEGABYTE) + stream.readline(MEGABYTE)
+        sample += stream.read(len(sample) % 2 if b"\0" in sample[:4096] else 0)
+    match = charset_normalizer.from_bytes(sample, cp_isolation=_ENCODINGS, threshold=1.0).best()
+    if match is None:
+        raise _not_text(source, "it is not UTF-8, UTF-16, Windows-1252 or GBK")
+    return match.encoding
+
+
+def _not_text(source: Source, why: str) -> MalformedError:
+    return MalformedError(
+        f"{source.name} cannot be read as text ({why}); "
+        f"name its encoding with {option('encoding', 'NAME')}"
+    )

@@ -1,0 +1,1 @@
+"""Fields and events as numbers, shared by training and serving."""

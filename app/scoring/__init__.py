@@ -1,0 +1,1 @@
+"""The artifact format, the version store and model evaluation."""

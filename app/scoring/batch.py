@@ -1,0 +1,203 @@
+"""Scores many records or a whole file, and writes the answer in any format."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import BinaryIO, NamedTuple
+
+import numpy as np
+import polars as pl
+from pydantic_core import to_json
+
+from app.arrays import Floats, Ints
+from app.errors import InputError, Problem, describe, option
+from app.records.documents import RecordList, unnest
+from app.records.files.table import Table
+from app.records.files.writer import write_frames
+from app.records.names import Names, no_such_column
+from app.records.rows import Rows, concatenate
+from app.records.words import ABSENT, as_text
+from app.scoring.drift import FieldDrift
+from app.scoring.model import Model
+from app.scoring.options import BatchOptions, Format
+from app.scoring.scores import Result, Scores
+from app.scoring.sheet import as_sheet, as_submission, check_submission
+
+SCORE_BINS = 20
+
+
+@dataclass
+class Summary:
+    scored: int = 0
+    failed: int = 0
+    warned: int = 0
+    errors_by_field: Counter[str] = field(default_factory=Counter)
+    first_errors: list[str] = field(default_factory=list)
+    spread: Ints = field(default_factory=lambda: np.zeros(SCORE_BINS, int))
+    """How many scores fell in each twentieth of the range from 0 to 1."""
+    drift: list[FieldDrift] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+class _Part(NamedTuple):
+    scores: Scores
+    carried: dict[str, pl.Series]
+    numbers: Ints
+    """Each row's position in the input."""
+
+
+class BatchJob:
+    """One batch on one model. Call `write_records` or `write_table`, once."""
+
+    def __init__(self, model: Model, options: BatchOptions, kind: Format) -> None:
+        if options.submission:
+            check_submission(model, options)
+            if kind in ("json", "jsonl"):
+                raise InputError(f"a submission is a table; ask for {option('format', 'csv')}")
+        self._model, self._options, self._kind = model, options, kind
+        # With `top`, only the rows that are kept need reasons.
+        self._scoring = options.model_copy(update={"reasons": 0}) if options.top else options
+        self._summary = Summary()
+
+    def write_records(self, records: RecordList, stream: BinaryIO) -> Summary:
+        def score(chunk: list[object]) -> tuple[_Part, Floats]:
+            rows = self._model.intake.read_records(chunk, self._options.rules)
+            return self._score(rows, {name: _cells(chunk, name) for name in self._options.carry})
+
+        chunks = records.chunks() if len(records) else iter([[]])
+        return self._write(self._counted(map(score, chunks), None), stream)
+
+    def write_table(
+        self, table: Table, stream: BinaryIO, progress: Callable[[int], None] = lambda _: None
+    ) -> Summary:
+        sources = {name: Names(table.columns).first([name]) for name in self._options.carry}
+        for name, source in sources.items():
+            if source is None:
+                raise InputError(f"cannot carry: {no_such_column(name, table.columns)}")
+
+        def score(rows: Rows, cells: pl.DataFrame) -> tuple[_Part, Floats]:
+            columns = (cells[str(source)].cast(pl.String) for source in sources.values())
+            return self._score(rows, {c.name: c.replace(ABSENT, None) for c in columns})
+
+        def reported(parts: Iterable[_Part]) -> Iterator[_Part]:
+            for part in parts:
+                progress(len(part.numbers))
+                yield part
+
+        scored = self._model.intake.map_table(table, self._options.rules, score)
+        return self._write(reported(self._counted(scored, table)), stream)
+
+    def _score(self, rows: Rows, carried: dict[str, pl.Series]) -> tuple[_Part, Floats]:
+        scores = self._model.score(rows, self._scoring)
+        usable = ~np.isnan(scores.probability)
+        tally = self._model.baseline.tally(rows.values if usable.all() else rows.values[:, usable])
+        return _Part(scores, carried, np.arange(len(rows))), tally
+
+    def _counted(
+        self, parts: Iterable[tuple[_Part, Floats]], table: Table | None
+    ) -> Iterator[_Part]:
+        summary = self._summary
+        total: Floats | int = 0
+        for part, tally in parts:
+            rows, start = part.scores.rows, summary.scored + summary.failed
+            total = total + tally
+            summary.scored += len(rows) - len(rows.errors)
+            summary.failed += len(rows.errors)
+            summary.warned += len(rows.warnings.keys() - rows.errors.keys())
+            summary.errors_by_field.update(e["field"] for row in rows.errors.values() for e in row)
+            for row in sorted(rows.errors)[: 3 - len(summary.first_errors)]:
+                summary.first_errors.append(f"row {start + row + 1}: {describe(rows.errors[row])}")
+            known = part.scores.probability[~np.isnan(part.scores.probability)]
+            bins = np.minimum(known * SCORE_BINS, SCORE_BINS - 1).astype(int)
+            summary.spread += np.bincount(bins, minlength=SCORE_BINS)
+            yield part._replace(numbers=part.numbers + start)
+        summary.drift = [] if isinstance(total, int) else self._model.baseline.compare(total)
+        if table is not None:
+            summary.notes = table.notes
+            if not self._options.allow_drift:
+                _refuse_alarms(summary.drift, table.name)
+
+    def _write(self, parts: Iterator[_Part], stream: BinaryIO) -> Summary:
+        if self._options.top:
+            parts = iter([self._best(parts, self._options.top)])
+        if self._kind == "jsonl":
+            version = {"model_version": self._model.version}
+            for part in parts:
+                stream.writelines(to_json(row | version) + b"\n" for row in self._results(part))
+        elif self._kind == "json":
+            self._write_json(parts, stream)
+        else:
+            write_frames(map(self._sheet, parts), self._kind, stream)
+        return self._summary
+
+    def _write_json(self, parts: Iterator[_Part], stream: BinaryIO) -> None:
+        stream.write(b'{"model_version":%b,"results":[' % to_json(self._model.version))
+        separator = b""
+        for part in parts:
+            if results := self._results(part):
+                stream.write(separator + to_json(results)[1:-1])
+                separator = b","
+        summary = self._summary
+        closing = {"scored": summary.scored, "failed": summary.failed}
+        optional = {"drift": summary.drift, "notes": summary.notes}
+        stream.write(b"]," + to_json(closing | {k: v for k, v in optional.items() if v})[1:])
+
+    def _results(self, part: _Part) -> list[Result]:
+        results = part.scores.results(part.numbers.tolist())
+        if part.carried:
+            for result, cells in zip(results, pl.DataFrame(part.carried).to_dicts(), strict=True):
+                result["carried"] = cells
+        for rank, result in enumerate(results if self._options.top else (), 1):
+            result["rank"] = rank
+        return results
+
+    def _sheet(self, part: _Part) -> pl.DataFrame:
+        sheet = as_sheet(part.scores, self._model, self._options)
+        if self._options.submission:
+            return as_submission(sheet, self._model)
+        if self._options.top:
+            sheet = sheet.with_row_index("rank", offset=1)
+        return sheet.with_columns(
+            cells.alias(f"input_{name}" if name in sheet.columns else name)
+            for name, cells in part.carried.items()
+        )
+
+    def _best(self, parts: Iterator[_Part], count: int) -> _Part:
+        """The likeliest rows, best first; ties keep their order."""
+        held: list[_Part] = []
+        for part in parts:
+            held.append(part)
+            if sum(len(kept.numbers) for kept in held) > 2 * count:
+                held = [self._top(held, count)]
+        best = self._top(held, count)
+        if self._options.reasons:
+            self._model.explain(best.scores, self._options)
+        return best
+
+    def _top(self, parts: list[_Part], count: int) -> _Part:
+        probability = np.concatenate([part.scores.probability for part in parts])
+        order = np.argsort(-probability, kind="stable")[:count]
+        order = order[~np.isnan(probability[order])]
+        rows = concatenate([part.scores.rows for part in parts]).take(order)
+        carried = {
+            name: pl.concat([part.carried[name] for part in parts]).gather(order)
+            for name in parts[0].carried
+        }
+        numbers = np.concatenate([part.numbers for part in parts])[order]
+        return _Part(self._model.decide(rows, probability[order], self._options), carried, numbers)
+
+
+def _cells(records: list[object], name: str) -> pl.Series:
+    flats = [unnest(record) if isinstance(record, dict) else {} for record in records]
+    sources = {keys: Names(keys).first([name]) for keys in set(map(tuple, flats))}
+    cells = [flat.get(sources[tuple(flat)] or name) for flat in flats]
+    return pl.Series(name, [None if cell is None else as_text(cell) for cell in cells], pl.String)
+
+
+def _refuse_alarms(drift: list[FieldDrift], name: str) -> None:
+    alarms: list[Problem] = [
+        {"field": found["field"], "message": found["alarm"]} for found in drift if found["alarm"]
+    ]
+    if alarms:
+        remedy = f"if that is right, use {option('allow-drift')}"
+        raise InputError(f"{name} was not scored. {describe(alarms)}; {remedy}", alarms)

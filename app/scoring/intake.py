@@ -1,0 +1,60 @@
+"""How a model's input becomes rows of field values. Each kind of input has one intake."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, Protocol, TypeVar
+
+import polars as pl
+
+from app.records import flat
+from app.records.fields import Rules
+from app.records.files.table import Table
+from app.records.json_schema import JsonSchema, example_record, record_schema
+from app.records.rows import Rows
+from app.records.schema import Schema
+
+Result = TypeVar("Result")
+
+
+class Intake(Protocol):
+    @property
+    def extras(self) -> Mapping[str, JsonSchema]:
+        """What `Rows.extras` will hold."""
+
+    def json_schema(self) -> JsonSchema: ...
+
+    def example(self) -> dict[str, Any]: ...
+
+    def read_record(self, record: object, rules: Rules) -> Rows: ...
+
+    def read_records(self, records: Sequence[object], rules: Rules) -> Rows: ...
+
+    def map_table(
+        self, table: Table, rules: Rules, function: Callable[[Rows, pl.DataFrame], Result]
+    ) -> Iterator[Result]:
+        """Call `function` on each batch of rows and on a frame of the cells that they came from."""
+
+
+class FlatIntake:
+    """One record, or one line of a file, is one customer."""
+
+    def __init__(self, schema: Schema) -> None:
+        self._schema = schema
+        self.extras: Mapping[str, JsonSchema] = {}
+
+    def json_schema(self) -> JsonSchema:
+        return record_schema(self._schema)
+
+    def example(self) -> dict[str, Any]:
+        return example_record(self._schema)
+
+    def read_record(self, record: object, rules: Rules) -> Rows:
+        return flat.read_record(self._schema, record, rules)
+
+    def read_records(self, records: Sequence[object], rules: Rules) -> Rows:
+        return flat.read_records(self._schema, records, rules)
+
+    def map_table(
+        self, table: Table, rules: Rules, function: Callable[[Rows, pl.DataFrame], Result]
+    ) -> Iterator[Result]:
+        read = flat.batch_reader(self._schema, table, rules)
+        return table.map(lambda batch: function(read(batch), batch.frame))

@@ -1,0 +1,74 @@
+"""A loaded version, ready to score."""
+
+import math
+from pathlib import Path
+
+import numpy as np
+
+from app.arrays import Array, Floats
+from app.records.fields import Rules
+from app.records.rows import Rows
+from app.scoring.artifact import read_artifact
+from app.scoring.drift import Baseline
+from app.scoring.intake import FlatIntake, Intake
+from app.scoring.options import ScoreOptions
+from app.scoring.reasons import Explainer
+from app.scoring.scores import Reason, Scores
+from app.settings import Settings
+
+
+class Model:
+    def __init__(self, folder: Path, settings: Settings) -> None:  # noqa: ARG002
+        artifact = read_artifact(folder)
+        self.folder = folder
+        self.name, self.version = folder.parent.name, folder.name
+        self.manifest, self.blend, self.files = artifact.manifest, artifact.blend, artifact.files
+        self.schema = self.manifest.record
+        self.intake: Intake = FlatIntake(self.schema)
+        self.baseline = Baseline.of(self.schema.fields, self.manifest.profiles)
+        self.explainer = Explainer(self.blend, self.schema.typical)
+        # Negated and ascending, so that a search counts the cuts above a score.
+        self._cuts = -np.array([math.inf, *self.manifest.deciles[::-1]])
+
+    @property
+    def is_sample(self) -> bool:
+        return self.version.startswith("sample")
+
+    def score(self, rows: Rows, options: ScoreOptions) -> Scores:
+        probability = self.blend.probability(rows.values)
+        if rows.errors or rows.unscored is not None:
+            probability[~rows.scorable()] = np.nan
+        scores = self.decide(rows, probability, options)
+        if options.reasons:
+            self.explain(scores, options)
+        return scores
+
+    def decide(self, rows: Rows, probability: Floats, options: ScoreOptions) -> Scores:
+        threshold = self.manifest.threshold if options.threshold is None else options.threshold
+        decile = self._cuts.searchsorted(-probability)
+        return Scores(rows, probability, probability >= threshold, decile)
+
+    def explain(self, scores: Scores, options: ScoreOptions) -> None:
+        scores.base = self.explainer.base
+        scores.reasons = [
+            None if math.isnan(probability) else self._reasons(values, probability, options)
+            for values, probability in zip(
+                scores.rows.values.T, scores.probability.tolist(), strict=True
+            )
+        ]
+
+    def warm_up(self) -> None:
+        """Load every kernel, so that no request waits for one."""
+        rows = self.intake.read_records([self.intake.example()] * 32, Rules())
+        self.baseline.tally(rows.values)
+        probability = self.score(rows, ScoreOptions()).probability
+        self.explainer.effects(self.schema.typical[:, 0] * np.nan, probability[0])
+
+    def _reasons(self, values: Array, probability: float, options: ScoreOptions) -> list[Reason]:
+        effects: Floats = self.explainer.effects(values, probability)
+        reasons: list[Reason] = []
+        for line in np.argsort(-np.abs(effects), kind="stable")[: options.reasons].tolist():
+            field, value = self.schema.fields[line], float(values[line])
+            shown = None if math.isnan(value) else field.display(value, options.rules)
+            reasons.append({"field": field.name, "value": shown, "effect": float(effects[line])})
+        return reasons

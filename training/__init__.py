@@ -1,0 +1,1 @@
+"""Fits models and exports them as artifacts."""

@@ -1,0 +1,106 @@
+"""Fits every candidate on every fold, keeping what each predicts for the rows it did not see."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+from joblib import Parallel, delayed
+
+from app.arrays import Array, Bools, Floats, Ints, Matrix
+from app.scoring.trees import Trees
+from app.threads import cores
+from training.candidates import Candidate
+from training.dataset import Dataset
+from training.encoding.views import Encoding
+from training.metrics import log_loss
+from training.progress import Progress
+
+Item = TypeVar("Item")
+
+_OVERSHOOT = 1.4
+"""A fold grows this far past its own best stage, in case the other folds choose a later one."""
+
+
+@dataclass(frozen=True)
+class Path:
+    """One fit's held-out log-odds and loss after each stage."""
+
+    log_odds: list[Array]
+    losses: list[float]
+    microseconds: list[float]
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One candidate, with a path for each fold."""
+
+    candidate: Candidate
+    paths: list[Path]
+
+    def best_stage(self, folds: Sequence[int]) -> int:
+        paths = [self.paths[fold] for fold in folds]
+        stages = range(max(len(path.losses) for path in paths))
+        return min(stages, key=lambda stage: sum(_at(path.losses, stage) for path in paths))
+
+    def log_odds(self, stage: int, folds: Sequence[int]) -> Floats:
+        parts = [_at(self.paths[fold].log_odds, stage) for fold in folds]
+        return np.concatenate(parts, dtype=float)
+
+    def microseconds(self, stage: int) -> float:
+        return max(_at(path.microseconds, stage) for path in self.paths)
+
+
+def cross_validate(
+    dataset: Dataset,
+    candidates: Sequence[Candidate],
+    tests: Sequence[Ints],
+    seed: int,
+    progress: Progress,
+) -> list[Trial]:
+    """`tests` are each fold's rows. The encoding too is fitted afresh without them."""
+    views = {candidate.learner.view for candidate in candidates}
+
+    def jobs() -> Iterator[Any]:
+        for fold, test in enumerate(tests):
+            training = dataset.subset(np.delete(np.arange(len(dataset)), test))
+            held_out = dataset.subset(test)
+            encoding = Encoding(training, views, seed)
+            features = {
+                view: (encoding.training_features(view), encoding.features(held_out.values, view))
+                for view in views
+            }
+            for candidate in candidates:
+                seen, unseen = features[candidate.learner.view]
+                yield delayed(_trace)(
+                    candidate, seen, training.outcomes, unseen, held_out.outcomes, seed + fold
+                )
+
+    paths = []
+    for path in Parallel(cores(), prefer="threads", return_as="generator", batch_size=1)(jobs()):
+        paths.append(path)
+        progress.advance()
+    return [Trial(c, paths[index :: len(candidates)]) for index, c in enumerate(candidates)]
+
+
+def _trace(
+    candidate: Candidate, seen: Matrix, outcomes: Bools, unseen: Matrix, truth: Bools, seed: int
+) -> Path:
+    learner = candidate.learner(candidate.knobs, seen, outcomes, seed, unseen)
+    stages = candidate.learner.stages(candidate.knobs)
+    log_odds, losses = [], []
+    for rounds in stages:
+        learner.grow(rounds)
+        log_odds.append(learner.held_out_log_odds().astype(np.float32))
+        losses.append(log_loss(truth, log_odds[-1]))
+        best = stages[int(np.argmin(losses))]
+        if rounds >= max(_OVERSHOOT * best, best + learner.patience):
+            break
+    member = learner.export()
+    grown = np.array(stages[: len(losses)]) / learner.rounds
+    cost = member.microseconds() * (grown if isinstance(member, Trees) else np.ones(len(grown)))
+    return Path(log_odds, losses, cost.tolist())
+
+
+def _at(stages: Sequence[Item], stage: int) -> Item:
+    return stages[min(stage, len(stages) - 1)]

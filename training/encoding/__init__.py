@@ -1,0 +1,1 @@
+"""Fits the recipe that turns field values into features."""

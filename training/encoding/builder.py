@@ -1,0 +1,69 @@
+"""Builds a recipe step by step, computing each step on the training rows as it goes."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from app.arrays import Array, Ints, Matrix
+from app.features.recipe import Operation, Recipe
+
+
+class _Step(NamedTuple):
+    operation: int
+    a: int
+    b: int
+    constant: float
+    keys: Array
+    outputs: Array
+
+
+class RecipeBuilder:
+    def __init__(self, values: Matrix) -> None:
+        self.lines: list[Array] = list(values)
+        self._fields = len(values)
+        self._steps: list[_Step] = []
+
+    def add(
+        self,
+        operation: Operation,
+        a: int,
+        b: int | None = None,
+        *,
+        constant: float = 0,
+        keys: ArrayLike = (),
+        outputs: ArrayLike = (),
+    ) -> int:
+        """Append a step and give its line."""
+        table = np.asarray(keys, np.float32), np.asarray(outputs, np.float32)
+        step = _Step(operation, a, a if b is None else b, constant, *table)
+        inputs = np.stack([self.lines[step.a], self.lines[step.b]])
+        self.lines.append(_assemble([step._replace(a=0, b=1)]).apply(inputs)[2].copy())
+        self._steps.append(step)
+        return len(self.lines) - 1
+
+    def recipe(self) -> Recipe:
+        return _assemble(self._steps)
+
+    def pruned(self, wanted: Iterable[int]) -> tuple[Recipe, Ints]:
+        """A recipe of only the steps that the wanted lines need, and where each line went."""
+        needed = np.zeros(len(self.lines), bool)
+        needed[[*range(self._fields), *wanted]] = True
+        steps = list(enumerate(self._steps, self._fields))
+        for line, step in reversed(steps):
+            needed[[step.a, step.b]] |= needed[line]
+        moved = needed.cumsum() - 1
+        kept = [s._replace(a=moved[s.a], b=moved[s.b]) for line, s in steps if needed[line]]
+        return _assemble(kept), moved
+
+
+def _assemble(steps: list[_Step]) -> Recipe:
+    ends = np.cumsum([0, *(len(step.keys) for step in steps)])
+    rows = [(*step[:3], ends[index], ends[index + 1]) for index, step in enumerate(steps)]
+    return Recipe(
+        steps=np.array(rows, np.int64).reshape(-1, 5),
+        constants=np.array([step.constant for step in steps], np.float32),
+        keys=np.concatenate([step.keys for step in steps]),
+        outputs=np.concatenate([step.outputs for step in steps]),
+    )

@@ -1,0 +1,98 @@
+"""Searches for features that a first, quick model is missing.
+
+Trees split on one field at a time, so they are slow to learn that a sum or a ratio matters, or
+that one exact value stands for a day or a shop. A candidate is kept if it explains what the
+quick model gets wrong on rows that it was not fitted on.
+"""
+
+from itertools import combinations
+from typing import NamedTuple
+
+import lightgbm
+import numpy as np
+
+from app.arrays import Array, Bools, Floats, Ints
+from app.features.recipe import Operation
+from training.encoding.builder import RecipeBuilder
+
+_MOST_ROWS = 30_000
+_FIELDS_TRIED = 10
+_MOST_KEPT = 6
+_BINS = 32
+_LEAST_GAIN = 14.0
+"""A chi-square of one degree of freedom that noise seldom reaches in this many tries."""
+_OPERATIONS = (Operation.SUM, Operation.DIFFERENCE, Operation.PRODUCT, Operation.RATIO)
+_QUICK = {
+    "objective": "binary",
+    "learning_rate": 0.15,
+    "num_leaves": 8,
+    "max_bin": 31,
+    "lambda_l2": 5,
+    "feature_fraction": 0.7,
+    "num_threads": 1,
+    "force_col_wise": True,
+    "verbose": -1,
+}
+
+
+class Pilot(NamedTuple):
+    expected: Floats
+    """Out of fold."""
+    importance: dict[int, float]
+
+
+def fit_pilot(builder: RecipeBuilder, lines: list[int], outcomes: Bools, folds: Ints) -> Pilot:
+    features = np.stack([builder.lines[line] for line in lines], axis=1)
+    expected, importance = np.empty(len(outcomes)), np.zeros(len(lines))
+    for side in (folds % 2 == 0, folds % 2 == 1):
+        rows = np.flatnonzero(~side)
+        rows = rows[:: 1 + len(rows) // _MOST_ROWS]
+        booster = lightgbm.train(_QUICK, lightgbm.Dataset(features[rows], outcomes[rows]), 50)
+        expected[side] = booster.predict(features[side], num_threads=1)
+        importance += booster.feature_importance("gain")
+    return Pilot(expected.clip(1e-4, 1 - 1e-4), dict(zip(lines, importance, strict=True)))
+
+
+def add_pairs(
+    builder: RecipeBuilder, numbers: list[int], outcomes: Bools, pilot: Pilot
+) -> list[int]:
+    """Add the sums, differences, products and ratios that pay, best first."""
+    sample = slice(None, None, 1 + len(outcomes) // _MOST_ROWS)
+    expected, outcomes = pilot.expected[sample].copy(), outcomes[sample]
+    tried = sorted(numbers, key=lambda line: -pilot.importance[line])[:_FIELDS_TRIED]
+    binned: dict[tuple[Operation, int, int], Ints] = {}
+
+    def offer(a: int, b: int) -> None:
+        scratch = RecipeBuilder(np.stack([builder.lines[a][sample], builder.lines[b][sample]]))
+        for operation in _OPERATIONS:
+            binned[operation, a, b] = _binned(scratch.lines[scratch.add(operation, 0, 1)])
+
+    for a, b in combinations(tried, 2):
+        offer(a, b)
+    added: list[int] = []
+    while binned and len(added) < _MOST_KEPT:
+        surprise, information = outcomes - expected, expected * (1 - expected)
+        gains = {key: _best_split(bins, surprise, information) for key, bins in binned.items()}
+        best = max(gains, key=gains.__getitem__)
+        if gains[best] < _LEAST_GAIN:
+            break
+        added.append(builder.add(*best))
+        # Credit the new feature with what it explains, so that its near twins are not added too.
+        bins = binned.pop(best)
+        shifts = np.bincount(bins, surprise) / (np.bincount(bins, information) + 3)
+        expected = 1 / (1 + (1 / expected - 1) * np.exp(-np.arcsinh(shifts[bins])))
+        for line in set(tried) - set(best[1:]):
+            offer(added[-1], line)
+    return added
+
+
+def _binned(line: Array) -> Ints:
+    ordered = np.sort(line[:: 1 + len(line) // 2000])
+    cuts = ordered[np.arange(1, _BINS) * len(ordered) // _BINS]
+    return np.asarray((line > cuts[:, None]).sum(axis=0, dtype=np.uint8))
+
+
+def _best_split(bins: Ints, surprise: Floats, information: Floats) -> float:
+    below, weight = (np.bincount(bins, part).cumsum() for part in (surprise, information))
+    sides = below**2 / (weight + 2) + (below[-1] - below) ** 2 / (weight[-1] - weight + 2)
+    return float(sides.max() - below[-1] ** 2 / (weight[-1] + 2))

@@ -1,0 +1,1 @@
+"""One module for each library, turning its fitted models into plain arrays."""

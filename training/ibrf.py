@@ -1,0 +1,150 @@
+"""Improved Balanced Random Forest (Xie, Li, Ngai and Ying, 2009) as a scikit-learn estimator."""
+
+from numbers import Integral, Real
+from typing import Any, ClassVar, Literal, Self
+
+import numpy as np
+from joblib import Parallel, delayed
+from numpy.typing import ArrayLike
+from scipy.special import expit
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.linear_model import LogisticRegression
+from sklearn.tree import DecisionTreeClassifier
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils.multiclass import check_classification_targets, type_of_target
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from app.arrays import Array, Bools, Floats
+from app.scoring.trees import log_odds_of_votes
+
+
+class ImprovedBalancedRandomForest(ClassifierMixin, BaseEstimator):
+    """A forest whose trees each see the two classes in a different, random proportion.
+
+    Each tree draws alpha uniformly from [m - d/2, m + d/2], then samples with replacement
+    n * alpha rows of the rarer class and n * (1 - alpha) of the other, and at least one of each.
+
+    Parameters
+    ----------
+    n_estimators : The number of trees.
+    m, d : The middle and the length of alpha's interval, which must lie within [0, 1].
+    max_features : The features tried at a split, as in scikit-learn's trees.
+    min_samples_leaf : The fewest distinct rows in a leaf.
+    max_samples : n, as a share of the rows.
+    weighting : "opposite" weighs the class sampled with share alpha by 1 - alpha, and "same"
+        weighs it by alpha.
+    calibrate : Whether to fit the probabilities to the trees' out-of-bag votes. Without it they
+        are the votes themselves, which overstate the rarer class.
+    """
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        "n_estimators": [Interval(Integral, 1, None, closed="left")],
+        "m": [Interval(Real, 0, 1, closed="neither")],
+        "d": [Interval(Real, 0, 1, closed="both")],
+        "max_samples": [Interval(Real, 0, 1, closed="right")],
+        "weighting": [StrOptions({"opposite", "same"})],
+    }
+
+    def __init__(
+        self,
+        n_estimators: int = 200,
+        *,
+        m: float = 0.5,
+        d: float = 0.4,
+        max_features: float | str | None = "sqrt",
+        min_samples_leaf: int = 10,
+        max_samples: float = 1.0,
+        weighting: Literal["opposite", "same"] = "opposite",
+        calibrate: bool = True,
+        n_jobs: int | None = None,
+        random_state: int | None = None,
+    ) -> None:
+        self.n_estimators = n_estimators
+        self.m = m
+        self.d = d
+        self.max_features = max_features
+        self.min_samples_leaf = min_samples_leaf
+        self.max_samples = max_samples
+        self.weighting = weighting
+        self.calibrate = calibrate
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        self._validate_params()
+        if self.d / 2 > min(self.m, 1 - self.m) + 1e-12:
+            raise ValueError(f"m={self.m} and d={self.d} let alpha leave [0, 1]")
+        features, labels = validate_data(self, X, y, dtype=np.float32, order="F")
+        check_classification_targets(labels)
+        if type_of_target(labels, input_name="y") != "binary":
+            raise ValueError("Only binary classification is supported.")
+        self.classes_, codes = np.unique(labels, return_inverse=True)
+        if len(self.classes_) == 1:
+            raise ValueError("y has only one class, and two are needed.")
+
+        outcomes = codes == 1
+        seeds = check_random_state(self.random_state).randint(2**31 - 1, size=self.n_estimators)
+        grown = Parallel(self.n_jobs, prefer="threads", return_as="generator")(
+            delayed(self._grow)(features, outcomes, seed) for seed in seeds
+        )
+        self.estimators_: list[DecisionTreeClassifier] = []
+        votes, voters = np.zeros(len(outcomes)), np.zeros(len(outcomes))
+        for tree, unseen in grown:
+            self.estimators_.append(tree)
+            if self.calibrate and unseen.any():
+                votes[unseen] += tree.predict_proba(features[unseen], check_input=False)[:, 1]
+                voters += unseen
+        self.slope_, self.intercept_ = _platt(votes, voters, outcomes)
+        return self
+
+    def predict_proba(self, X: ArrayLike) -> Floats:
+        check_is_fitted(self)
+        features = validate_data(self, X, dtype=np.float32, reset=False)
+        votes = sum(t.predict_proba(features, check_input=False)[:, 1] for t in self.estimators_)
+        share = np.asarray(votes) / len(self.estimators_)
+        if self.calibrate:
+            share = expit(self.slope_ * log_odds_of_votes(share) + self.intercept_)
+        return np.column_stack([1 - share, share])
+
+    def predict(self, X: ArrayLike) -> Array:
+        likeliest = self.predict_proba(X).argmax(axis=1)
+        return np.asarray(self.classes_[likeliest])
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        return tags
+
+    def _grow(
+        self, features: Array, outcomes: Bools, seed: int
+    ) -> tuple[DecisionTreeClassifier, Bools]:
+        """A tree, and the rows that it did not draw."""
+        random = np.random.default_rng(seed)
+        alpha = random.uniform(self.m - self.d / 2, self.m + self.d / 2)
+        rarer = outcomes if outcomes.mean() <= 0.5 else ~outcomes
+        weights = np.zeros(len(outcomes))
+        for members, share in ((rarer, alpha), (~rarer, 1 - alpha)):
+            size = max(round(len(outcomes) * self.max_samples * share), 1)
+            drawn = np.bincount(
+                random.choice(np.flatnonzero(members), size), minlength=len(weights)
+            )
+            weights += drawn * max(share if self.weighting == "same" else 1 - share, 1e-6)
+        tree = DecisionTreeClassifier(
+            criterion="entropy",
+            max_features=self.max_features,
+            min_samples_leaf=min(self.min_samples_leaf, max(len(outcomes) // 20, 1)),
+            random_state=seed,
+        )
+        return tree.fit(features, outcomes, sample_weight=weights), weights == 0
+
+
+def _platt(votes: Floats, voters: Floats, outcomes: Bools) -> tuple[float, float]:
+    """A slope and an intercept for the votes' log-odds."""
+    judged = voters >= 5
+    if min(judged[outcomes].mean(), judged[~outcomes].mean()) < 0.9:
+        # Rare rows that nearly every tree drew have no honest vote. Undo the balancing instead.
+        return 1.0, float(np.log(outcomes.mean() / (1 - outcomes.mean())))
+    log_odds = log_odds_of_votes(votes[judged] / voters[judged])
+    model = LogisticRegression().fit(log_odds[:, None], outcomes[judged])
+    return float(model.coef_[0, 0]), float(model.intercept_[0])

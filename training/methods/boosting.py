@@ -1,0 +1,156 @@
+"""Gradient-boosted trees, from LightGBM and from XGBoost."""
+
+from collections.abc import Sequence
+from typing import Annotated, Any, ClassVar, TypeVar
+
+import lightgbm
+import numpy as np
+import xgboost
+from pydantic import Field, NonNegativeFloat, PositiveInt
+from scipy.special import logit
+
+from app.arrays import Floats, Matrix
+from app.scoring.trees import Trees
+from training.exporters.lightgbm import export_lightgbm
+from training.exporters.xgboost import export_xgboost
+from training.methods.base import Knobs, Learner, growing_stages
+
+Share = Annotated[float, Field(gt=0, le=1)]
+
+_MOST_ROUNDS = 1500
+
+
+class BoostingKnobs(Knobs, frozen=True):
+    rate: Share = 0.04
+    trees: Annotated[PositiveInt, Field(le=20_000)] | None = None
+    """Cross-validation chooses the number unless it is given."""
+    row_share: Share = 0.8
+    feature_share: Share = 0.4
+    penalty: NonNegativeFloat = 10
+
+
+class LightGbmKnobs(BoostingKnobs, frozen=True):
+    leaves: Annotated[int, Field(ge=2, le=4096)] = 16
+    leaf_rows: PositiveInt = 20
+    random_cuts: bool = False
+
+
+class XgboostKnobs(BoostingKnobs, frozen=True):
+    depth: Annotated[int, Field(ge=1, le=16)] = 4
+    leaf_weight: NonNegativeFloat = 2
+
+
+B = TypeVar("B", bound=BoostingKnobs)
+
+
+class _Boosting(Learner[B]):
+    patience = 30
+
+    @classmethod
+    def seconds(cls, knobs: B, rows: int, fields: int) -> float:
+        rounds = knobs.trees or 16 / knobs.rate
+        return rounds * (2e-4 + rows * (2.5e-8 + 1.2e-9 * fields * knobs.feature_share))
+
+    @classmethod
+    def stages(cls, knobs: B) -> Sequence[int]:
+        return [knobs.trees] if knobs.trees else growing_stages(10, _MOST_ROUNDS)
+
+
+_SEARCH: dict[str, Sequence[object]] = {
+    "row_share": (0.5, 0.8, 1),
+    "feature_share": (0.2, 0.4, 0.7, 1),
+    "penalty": (0.1, 1, 10, 50),
+}
+
+
+class LightGbm(_Boosting[LightGbmKnobs]):
+    knobs_type = LightGbmKnobs
+    search: ClassVar = _SEARCH | {
+        "leaves": (4, 8, 16, 32, 64),
+        "leaf_rows": (5, 20, 60, 200),
+        "random_cuts": (False, True),
+    }
+
+    def begin(self) -> None:
+        knobs = self.knobs
+        settings = {
+            "objective": "binary",
+            "metric": "none",
+            "learning_rate": knobs.rate,
+            "num_leaves": knobs.leaves,
+            "min_data_in_leaf": min(knobs.leaf_rows, max(len(self.outcomes) // 20, 1)),
+            "bagging_fraction": knobs.row_share,
+            "bagging_freq": 1,
+            "feature_fraction": knobs.feature_share,
+            "lambda_l2": knobs.penalty,
+            "extra_trees": knobs.random_cuts,
+            "feature_pre_filter": False,
+            "seed": self.seed,
+            "num_threads": 1,
+            "force_col_wise": True,
+            "verbose": -1,
+        }
+        rows = lightgbm.Dataset(self.features, self.outcomes, params=settings)
+        self._booster = lightgbm.Booster(settings, rows)
+        if self.held_out is not None:
+            self._booster.add_valid(rows.create_valid(self.held_out, params=settings), "held out")
+
+    def step(self) -> None:
+        self._booster.update()
+
+    def held_out_log_odds(self) -> Floats:
+        # The booster keeps these up to date as it grows, but shows them only to a metric.
+        seen = []
+
+        def capture(probability: Any, _: object) -> tuple[str, float, bool]:
+            seen.append(logit(probability.clip(1e-12, 1 - 1e-12)))
+            return "", 0.0, False
+
+        self._booster.eval_valid(capture)
+        return np.asarray(seen[0])
+
+    def log_odds(self, features: Matrix) -> Floats:
+        return np.asarray(self._booster.predict(features, raw_score=True, num_threads=1))
+
+    def export(self) -> Trees:
+        return export_lightgbm(self._booster)
+
+
+class Xgboost(_Boosting[XgboostKnobs]):
+    knobs_type = XgboostKnobs
+    search: ClassVar = _SEARCH | {"depth": (2, 3, 4, 6, 8), "leaf_weight": (0.1, 2, 10, 50)}
+
+    def begin(self) -> None:
+        knobs = self.knobs
+        settings = {
+            "objective": "binary:logistic",
+            "eta": knobs.rate,
+            "max_depth": knobs.depth,
+            "min_child_weight": min(knobs.leaf_weight, self.outcomes.sum() / 50),
+            "subsample": knobs.row_share,
+            "colsample_bynode": knobs.feature_share,
+            "lambda": knobs.penalty,
+            "seed": self.seed,
+            # Without this, a booster draws from a generator that its thread's last user seeded.
+            "seed_per_iteration": True,
+            "nthread": 1,
+        }
+        self._rows: list[xgboost.DMatrix] = [
+            xgboost.QuantileDMatrix(self.features, self.outcomes, nthread=1)
+        ]
+        if self.held_out is not None:
+            self._rows.append(xgboost.DMatrix(self.held_out, nthread=1))
+        self._booster = xgboost.Booster(settings, self._rows)
+
+    def step(self) -> None:
+        self._booster.update(self._rows[0], self.rounds)
+
+    def held_out_log_odds(self) -> Floats:
+        return self._booster.predict(self._rows[1], output_margin=True).astype(float)
+
+    def log_odds(self, features: Matrix) -> Floats:
+        rows = xgboost.DMatrix(features, nthread=1)
+        return self._booster.predict(rows, output_margin=True).astype(float)
+
+    def export(self) -> Trees:
+        return export_xgboost(self._booster)

@@ -1,0 +1,52 @@
+"""Logistic regression, over one-hot categories and numbers cut into ramps."""
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+import numpy as np
+from pydantic import PositiveFloat
+from sklearn.linear_model import LogisticRegression
+
+from app.arrays import Floats, Matrix
+from app.scoring.network import Network
+from training.encoding.views import View
+from training.exporters.sklearn import export_layers
+from training.methods.base import Knobs, Learner
+
+_EASING = 3.0
+
+
+class LogisticKnobs(Knobs, frozen=True):
+    penalty: PositiveFloat = 1000
+    """The L2 penalty of the first round. Each round eases it threefold."""
+
+
+class Logistic(Learner[LogisticKnobs]):
+    knobs_type = LogisticKnobs
+    view = View.CURVED
+    search: ClassVar = {"penalty": (300, 500, 2000, 10_000)}
+    patience = 1
+
+    @classmethod
+    def seconds(cls, knobs: LogisticKnobs, rows: int, fields: int) -> float:  # noqa: ARG003
+        return 0.05 + 8e-7 * rows * fields
+
+    @classmethod
+    def stages(cls, knobs: LogisticKnobs) -> Sequence[int]:  # noqa: ARG003
+        return range(1, 10)
+
+    def begin(self) -> None:
+        self._model = LogisticRegression(warm_start=True, max_iter=200)
+        self._mean = self.features.mean(axis=0)
+        self._centred = self.features - self._mean
+
+    def step(self) -> None:
+        self._model.set_params(C=_EASING**self.rounds / self.knobs.penalty)
+        self._model.fit(self._centred, self.outcomes)
+
+    def log_odds(self, features: Matrix) -> Floats:
+        return np.asarray(self._model.decision_function(features.astype(float) - self._mean))
+
+    def export(self) -> Network:
+        weights = self._model.coef_.T.astype(float)
+        return export_layers([weights], [self._model.intercept_ - self._mean @ weights], "relu")

@@ -1,0 +1,97 @@
+"""Chooses the candidates and the number of folds that suit a table and a time budget.
+
+The plan follows from the table's shape and never from the clock, so one seed gives one model.
+"""
+
+from dataclasses import dataclass
+
+from app.errors import InputError, listed
+from training.candidates import LEARNERS, Candidate
+from training.dataset import Dataset
+from training.options import FitOptions
+from training.tuning import variants
+
+METHODS = ("auto", "bagging", *LEARNERS)
+
+_BAGGING = ("logistic", "forest", "lightgbm", "xgboost")
+_SERVING_MICROSECONDS = 3.5
+_PLANNED_CORES = 2
+_DEFAULT_BUDGET = 100.0
+_TUNING_BUDGET = 300.0
+_MOST_VARIANTS = 15
+
+
+@dataclass(frozen=True)
+class Plan:
+    candidates: list[Candidate]
+    folds: int
+    most_cost: float | None
+    """What the served members may cost, in microseconds a row. None keeps them all."""
+
+    def seconds(self, dataset: Dataset) -> float:
+        rows, fields = len(dataset), len(dataset.values)
+        fits = sum(c.learner.seconds(c.knobs, rows, fields) for c in self.candidates)
+        # Each fold fits (folds - 1) / folds of the rows, and the refit fits them all.
+        return (fits + 4e-7 * rows * fields) * self.folds / _PLANNED_CORES
+
+
+def check_method(options: FitOptions) -> None:
+    if options.method not in METHODS:
+        raise InputError(f"there is no method {options.method!r}, only {listed(METHODS)}")
+    if options.method in LEARNERS:
+        Candidate.of(options.method, **options.parameters)
+    elif options.parameters:
+        raise InputError(f"parameters belong to one method: choose among {listed(list(LEARNERS))}")
+
+
+def make_plan(dataset: Dataset, options: FitOptions) -> Plan:
+    budget = options.time_budget or (_TUNING_BUDGET if options.tune else _DEFAULT_BUDGET)
+    rarer = int(min(dataset.outcomes.sum(), (~dataset.outcomes).sum()))
+    if options.folds and options.folds > rarer:
+        raise InputError(
+            f"--folds {options.folds} is more than the {rarer} rows of the rarer class"
+        )
+    most_cost = _SERVING_MICROSECONDS if options.method == "auto" else None
+
+    # Give up folds first, then fineness of steps, then the candidates that add least.
+    for folds, haste in ((5, 1), (4, 1), (4, 2), (3, 2), (3, 3)):
+        plan = Plan(_candidates(options, len(dataset), haste), options.folds or folds, most_cost)
+        if plan.seconds(dataset) <= budget:
+            break
+    while most_cost and plan.seconds(dataset) > budget and len(plan.candidates) > 1:
+        plan = Plan(plan.candidates[:-1], plan.folds, most_cost)
+    if options.tune:
+        count = min(max(int(budget / plan.seconds(dataset)) - 1, 1), _MOST_VARIANTS)
+        fixed = set(options.parameters)
+        tried = [v for c in plan.candidates for v in variants(c, count, fixed, options.seed)]
+        plan = Plan(plan.candidates + tried, plan.folds, most_cost)
+    return plan
+
+
+def _candidates(options: FitOptions, rows: int, haste: int) -> list[Candidate]:
+    if options.method == "auto":
+        chosen = _portfolio(rows)
+    else:
+        chosen = list(
+            map(Candidate.of, _BAGGING if options.method == "bagging" else [options.method])
+        )
+    return [_hastened(candidate, haste).changed(**options.parameters) for candidate in chosen]
+
+
+def _portfolio(rows: int) -> list[Candidate]:  # noqa: ARG001
+    """In the order in which they earn their time."""
+    return [
+        Candidate.of("lightgbm"),
+        Candidate.of("mlp"),
+        Candidate.of("logistic"),
+        Candidate.of("ibrf"),
+        Candidate.of("xgboost"),
+        Candidate.of("forest"),
+    ]
+
+
+def _hastened(candidate: Candidate, haste: int) -> Candidate:
+    knobs = candidate.knobs.model_dump()
+    if "tree_rows" in knobs:
+        return candidate.changed(trees=knobs["trees"] // haste)
+    return candidate.changed(rate=knobs["rate"] * haste) if "trees" in knobs else candidate

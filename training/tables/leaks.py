@@ -1,0 +1,48 @@
+"""Finds columns that give the outcome away, as one filled in afterwards does."""
+
+import numpy as np
+
+from app.arrays import Array, Bools
+from app.records.fields import Field
+from app.records.names import name_key
+from training.metrics import auc
+
+_TELLING = 0.99
+_TELLING_IF_NAMED = 0.9
+_PURE = 0.995
+_FEWEST = 20
+
+
+def find_leak(field: Field, values: Array, outcomes: Bools, stems: tuple[str, ...]) -> str | None:
+    empty = np.isnan(values)
+    if _marks(empty, outcomes, 0.25) or _marks(~empty, outcomes, 0.25):
+        return "whether it is empty gives the outcome away"
+    distinct, which, counts = np.unique(values, return_inverse=True, return_counts=True)
+    commonest = which == counts.argmax()
+    if field.kind != "category" and len(distinct) > 32:
+        ranking = auc(outcomes, which)
+        power = max(ranking, 1 - ranking)
+    else:
+        power = auc(outcomes, _rates_from_other_half(which, outcomes))
+    named = any(stem in name_key(field.name) for stem in stems)
+    if power >= (_TELLING_IF_NAMED if named else _TELLING) or _marks(~commonest, outcomes, 0.6):
+        return "its value gives the outcome away"
+    return None
+
+
+def _marks(rows: Bools, outcomes: Bools, least_share: float) -> bool:
+    """Whether the rows are nearly all of the rarer class, and a good part of it."""
+    rarer = outcomes if outcomes.mean() <= 0.5 else ~outcomes
+    hits = (rows & rarer).sum()
+    return bool(hits >= max(_FEWEST, least_share * rarer.sum(), _PURE * rows.sum()))
+
+
+def _rates_from_other_half(codes: Array, outcomes: Bools) -> Array:
+    """Each value's outcome rate, from other rows, so that rare values do not look telling."""
+    half = np.random.default_rng(0).random(len(codes)) < 0.5
+    rates = np.empty(len(codes))
+    for side in (half, ~half):
+        size = codes.max() + 1
+        positives = np.bincount(codes[~side], outcomes[~side], size) + outcomes.mean()
+        rates[side] = (positives / (np.bincount(codes[~side], minlength=size) + 1))[codes[side]]
+    return rates

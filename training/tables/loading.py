@@ -1,0 +1,175 @@
+"""From a table of customers to a dataset."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from app.arrays import Array, Bools, Floats, Matrix
+from app.errors import InputError, shown
+from app.records import dates
+from app.records.columns import read_column
+from app.records.fields import DateField, Rules
+from app.records.files.table import Table
+from app.records.schema import Schema
+from app.scoring.manifest import Task
+from training.dataset import Dataset, check_classes
+from training.options import TableOptions
+from training.tables.columns import Columns, read_columns
+from training.tables.fitting import with_values
+from training.tables.forward import split_forward, time_blocks
+from training.tables.identity import first_of_each, id_codes, link, twin_codes
+from training.tables.kinds import judge_column
+from training.tables.leaks import find_leak
+from training.tables.roles import Roles, assign_roles
+from training.tables.snapshot import days_since_snapshot
+from training.tables.target import read_outcomes
+from training.tables.vocabulary import VOCABULARIES, Vocabulary
+
+MOST_COLUMNS = 5000
+
+_BAD_ROW_SHARE = 0.02
+
+
+def load_table(table: Table, task: Task, options: TableOptions) -> Dataset:
+    if len(table.columns) > MOST_COLUMNS:
+        raise InputError(f"{table.name} has over {MOST_COLUMNS:,} columns, the most that can train")
+    whole = table.read_all()
+    frame, notes, vocabulary = whole.frame, list(table.notes), VOCABULARIES[task]
+    roles = assign_roles(frame, task, options)
+    known, outcome = read_outcomes(frame[roles.target], options.positive)
+    labelled = ~np.isnan(known)
+    if unlabelled := len(known) - labelled.sum() - len(whole.broken):
+        notes.append(f"left out {unlabelled:,} row(s) whose outcome is not known")
+
+    columns = read_columns(
+        table, frame.drop(roles.target, *roles.left_out), vocabulary, roles.options
+    )
+    _screen(columns, known, vocabulary, roles.options)
+    errors = {"": whole.broken} | columns.errors
+    _age_dates(columns, table, roles, errors, notes)
+    times = _read_times(table, roles.options, errors)
+    rows = np.flatnonzero(_valid_rows(errors, labelled, notes))
+
+    values = np.stack([line[rows] for line in columns.values.values()])
+    twins = twin_codes(values)
+    customers = id_codes(frame[roles.customer])[rows] if roles.customer else twins
+    kept = first_of_each(twins, frame.hash_rows().to_numpy()[rows])
+    if not kept.all():
+        notes.append(f"left out {(~kept).sum():,} row(s) that repeat an earlier row")
+    rows, values = rows[kept], np.ascontiguousarray(values[:, kept])
+    left_out = roles.left_out | columns.left_out
+    dataset = Dataset(
+        schema=_schema(columns, values, roles, (roles.target, *left_out)),
+        values=values,
+        outcomes=known[rows] == 1,
+        outcome=outcome,
+        groups=link(twins[kept], customers[kept]),
+        point_tables=vocabulary.point_tables,
+        left_out=left_out,
+        notes=notes,
+    )
+    check_classes(dataset.outcomes, dataset.groups, outcome)
+    return dataset if times is None else _in_time(dataset, times[rows], roles.options)
+
+
+def _screen(columns: Columns, known: Floats, vocabulary: Vocabulary, options: TableOptions) -> None:
+    labelled = ~np.isnan(known)
+    for name, field in list(columns.fields.items()):
+        values = columns.values[name][labelled]
+        if np.isnan(values).all() and not columns.errors[name]:
+            columns.leave_out(name, "it is empty")
+        elif name in options.keep or len(columns.errors[name]) > _BAD_ROW_SHARE * len(known):
+            continue
+        elif len(np.unique(values)) == 1:
+            columns.leave_out(name, "it is constant")
+        elif leak := find_leak(field, values, known[labelled] == 1, vocabulary.stems):
+            columns.leave_out(name, leak)
+    if not columns.fields:
+        reasons = "; ".join(f"{shown(name)}: {why}" for name, why in columns.left_out.items())
+        raise InputError(f"no column is left to learn from. {reasons}; --keep COLUMN overrules")
+
+
+def _age_dates(
+    columns: Columns,
+    table: Table,
+    roles: Roles,
+    errors: dict[str, dict[int, str]],
+    notes: list[str],
+) -> None:
+    ages = {n: columns.values[n] for n, field in columns.fields.items() if field.kind == "date"}
+    if not ages:
+        return
+    since: Array | int
+    if roles.snapshot:
+        since, errors[roles.snapshot] = _read_ages(table, roles.snapshot, roles.options)
+        notes.append(f"dates are aged to each row's {shown(roles.snapshot)}")
+    else:
+        given = roles.options.as_of
+        since = dates.today() - dates.day_number(given) if given else days_since_snapshot(ages)
+        source = "" if given else ", the latest date in the file; --as-of overrules"
+        notes.append(f"dates are aged to {dates.day_of(dates.today() - since)}{source}")
+    for line in ages.values():
+        line -= since
+
+
+def _read_ages(table: Table, name: str, options: TableOptions) -> tuple[Array, dict[int, str]]:
+    notation = table.notations(numbers=[], dates=[name], given=options.notation)[name]
+    ages, errors, _ = read_column(DateField(name=name), table.head.frame[name], Rules(notation))
+    return ages, dict.fromkeys(np.flatnonzero(np.isnan(ages)).tolist(), "is empty") | errors
+
+
+def _read_times(
+    table: Table, options: TableOptions, errors: dict[str, dict[int, str]]
+) -> Array | None:
+    frame = table.head.frame
+    if options.time is None:
+        return np.arange(frame.height) if options.ordered else None
+    numbers = frame[options.time].cast(pl.Float64, strict=False)
+    if judge_column(frame[options.time]).field.kind != "date" and not numbers.has_nulls():
+        return numbers.to_numpy()
+    ages, errors[options.time] = _read_ages(table, options.time, options)
+    return -ages
+
+
+def _valid_rows(
+    errors: Mapping[str, Mapping[int, str]], labelled: Bools, notes: list[str]
+) -> Bools:
+    """A few bad rows are left out and counted. Many mean that something is being misread."""
+    first_errors: dict[int, str] = {}
+    for name, messages in errors.items():
+        for row, message in messages.items():
+            if labelled[row] or not name:
+                first_errors.setdefault(row, f"{name}: {message}" if name else message)
+    if first_errors:
+        some = "; ".join(f"row {row + 1}, {first_errors[row]}" for row in sorted(first_errors)[:3])
+        if len(first_errors) > max(_BAD_ROW_SHARE * len(labelled), 2):
+            raise InputError(
+                f"{len(first_errors):,} of {len(labelled):,} rows cannot be read ({some}). "
+                "Mend or empty those cells, or leave their column out with --ignore"
+            )
+        notes.append(f"left out {len(first_errors):,} row(s) that cannot be read ({some})")
+    valid = labelled.copy()
+    valid[list(first_errors)] = False
+    return valid
+
+
+def _schema(columns: Columns, values: Matrix, roles: Roles, left_out: tuple[str, ...]) -> Schema:
+    # In a sparse table, an ordinary record leaves more than half of the fields empty.
+    usually_empty = int(np.isnan(values).sum(axis=0).max(initial=0))
+    return Schema(
+        fields=tuple(map(with_values, columns.fields.values(), values)),
+        ids=roles.ids,
+        left_out=left_out,
+        most_empty=min(max(len(values) // 2, usually_empty), len(values) - 1),
+    )
+
+
+def _in_time(dataset: Dataset, times: Array, options: TableOptions) -> Dataset:
+    by = shown(options.time) if options.time else "row order"
+    forward = split_forward(times, dataset.groups, by)
+    for rows, where in ((forward.earlier, "earlier"), (forward.later, "later")):
+        part = f" in the {where} part of the file"
+        check_classes(dataset.outcomes[rows], dataset.groups[rows], dataset.outcome, part)
+    return replace(dataset, forward=forward, groups=time_blocks(times, dataset.groups))

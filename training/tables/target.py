@@ -1,0 +1,88 @@
+"""Finds the outcome column and its positive value."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from app.arrays import Floats
+from app.errors import InputError, listed, shown
+from app.records.names import Names, name_key, name_words
+from app.records.words import ABSENT, NOTHING, as_text, truth, word_key
+from app.scoring.manifest import Outcome
+from training.tables.vocabulary import Vocabulary
+
+_GENERAL_NAMES = ("target", "label", "y", "outcome", "class", "标签")
+_POSITIVE = ("churn", "attrit", "exit", "left", "leave", "cancel", "lost", "subscri", "流失")
+_NEGATIONS = ("no", "un", "未", "不", "非", "没")
+_INVERSE_WORDS = {"active", "retained", "stayed", "stay", "renewed", "retention", "loyal"}
+
+
+def find_target(frame: pl.DataFrame, vocabulary: Vocabulary) -> str:
+    names = Names(frame.columns)
+    named = names.find(vocabulary.targets + _GENERAL_NAMES)
+    if len(named) == 1:
+        return named[0]
+    suggestive = [c for c in frame.columns if any(s in name_key(c) for s in vocabulary.stems)]
+    two_valued = [column for column in frame.columns if len(_classes(frame[column])) == 2]
+    found = [column for column in named or suggestive if column in two_valued]
+    if len(found) == 1 or (found and frame.select(found).n_unique() == 2):
+        return found[0]
+    if found:
+        raise InputError(f"the outcome could be any of {listed(found)}; choose with --target")
+    hint = f"; the columns with two values are {listed(two_valued)}" if two_valued else ""
+    raise InputError(f"cannot tell which column is the outcome; name it with --target{hint}")
+
+
+def read_outcomes(column: pl.Series, positive: str | None) -> tuple[Floats, Outcome]:
+    """1 for a positive row, 0 for a negative one, and NaN where the outcome is not known."""
+    classes = _classes(column)
+    spelled = {key: as_text(cells[0]).strip() for key, cells in classes.items()}
+    if len(classes) != 2:
+        held = listed(sorted(spelled.values())) or "nothing"
+        count = "only one value" if len(classes) == 1 else f"{len(classes):,} values"
+        raise InputError(
+            f"the outcome {shown(column.name)} must have two values but has {count}: {held}. "
+            "Leave unknown outcomes empty, or name another column with --target"
+        )
+    chosen = _class_key(positive) if positive else _guess_positive(column.name, list(classes))
+    if chosen not in classes:
+        problem = f"has no value {shown(positive)}" if positive else "could be read either way"
+        raise InputError(
+            f"the outcome {shown(column.name)} {problem}; "
+            f"say which of {listed(list(spelled.values()))} is to be predicted with --positive"
+        )
+    (other,) = classes.keys() - {chosen}
+    outcomes = np.full(len(column), np.nan)
+    for key, value in ((chosen, 1), (other, 0)):
+        outcomes[column.is_in(classes[key]).fill_null(value=False).to_numpy()] = value
+    return outcomes, Outcome(column=column.name, positive=spelled[chosen], negative=spelled[other])
+
+
+def _classes(column: pl.Series) -> dict[str, list[object]]:
+    """The spellings of each known outcome."""
+    classes: dict[str, list[object]] = {}
+    for cell in column.drop_nulls().unique(maintain_order=True).head(1000):
+        key = _class_key(as_text(cell))
+        if key not in NOTHING and key not in (ABSENT, "nan"):
+            classes.setdefault(key, []).append(cell)
+    # Beside 0 and 1, Tmall's -1 marks a pair that has no label.
+    if classes.keys() == {"yes", "no", "-1"}:
+        del classes["-1"]
+    return classes
+
+
+def _class_key(text: str) -> str:
+    key = word_key(text)
+    return {True: "yes", False: "no", None: key}[truth(key)]
+
+
+def _guess_positive(name: str, keys: Sequence[str]) -> str | None:
+    if set(keys) in ({"yes", "no"}, {"yes", "-1"}):
+        return "yes" if _INVERSE_WORDS.isdisjoint(name_words(name)) else None
+    found = [
+        key
+        for key in keys
+        if any(stem in key for stem in _POSITIVE) and not key.startswith(_NEGATIONS)
+    ]
+    return found[0] if len(found) == 1 else None

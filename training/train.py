@@ -1,0 +1,115 @@
+"""The one trainer: from any task's dataset to a version in the store."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from importlib import import_module
+from importlib.metadata import version as installed_version
+from pathlib import Path
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+from threadpoolctl import threadpool_limits
+
+from app.scoring.artifact import Artifact, sha256
+from app.scoring.drift import profile_of
+from app.scoring.manifest import Manifest, Origin, Task
+from app.scoring.store import Store
+from training.cutoffs import scores_by_cutoff
+from training.dataset import Dataset
+from training.export import export
+from training.fitting import Fitted, HeldOut, fit
+from training.metrics import measure
+from training.options import FitOptions
+from training.progress import Progress
+from training.sketch import sketch_of
+from training.threshold import threshold_rule
+
+_LIBRARIES = ("numpy", "numba", "sklearn", "lightgbm", "xgboost")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    task: Task
+    name: str
+    file: Path
+    command: str
+    options: FitOptions
+    credit: str = ""
+
+
+def train(dataset: Dataset, job: Job, store: Store, progress: Progress) -> tuple[str, Manifest]:
+    """Add a version to the store, and give its name and manifest. It is not yet live."""
+    with _repeatable():
+        fitted, held_out, validation = _fit_and_judge(dataset, job.options, progress)
+        progress.start("Exporting")
+        blend = fitted.export()
+        outcomes, groups = dataset.outcomes[held_out.rows], dataset.groups[held_out.rows]
+        manifest = Manifest(
+            task=job.task,
+            created=datetime.now(UTC).replace(microsecond=0),
+            method=job.options.method,
+            origin=_origin(dataset, job),
+            outcome=dataset.outcome,
+            record=dataset.schema,
+            log=dataset.log
+            and dataset.log.model_copy(
+                update={"cutoffs": scores_by_cutoff(dataset, fitted.held_out, held_out)}
+            ),
+            left_out=dataset.left_out,
+            profiles=[
+                profile_of(field, values, dataset.outcomes)
+                for field, values in zip(dataset.schema.fields, dataset.values, strict=True)
+            ],
+            threshold=fitted.threshold,
+            threshold_rule=threshold_rule(job.options),
+            deciles=np.quantile(blend.probability(dataset.values), np.arange(1, 10) / 10).tolist(),
+            validation=validation,
+            metrics=measure(outcomes, held_out.probability, held_out.decisions, groups),
+            leaderboard=fitted.leaderboard,
+        )
+        with store.new_version(job.name) as (version, folder):
+            export(Artifact(manifest, blend, dataset.files), fitted, dataset, folder)
+    return version, manifest
+
+
+def _fit_and_judge(
+    dataset: Dataset, options: FitOptions, progress: Progress
+) -> tuple[Fitted, HeldOut, str]:
+    forward = dataset.forward
+    if forward is None:
+        fitted = fit(dataset, options, progress)
+        return fitted, fitted.held_out, f"{fitted.folds}-fold cross-validation"
+    # The whole procedure runs twice: on the past to be judged, then on everything to be served.
+    if options.time_budget:
+        options = replace(options, time_budget=options.time_budget / 2)
+    past = fit(dataset.subset(forward.earlier), options, progress, " on earlier rows")
+    probability = past.export().probability(dataset.subset(forward.later).values)
+    held_out = HeldOut(forward.later, probability, probability >= past.threshold)
+    return fit(dataset, options, progress), held_out, forward.description
+
+
+@contextmanager
+def _repeatable() -> Iterator[None]:
+    """One thread for each fit, so that a model does not depend on the number of cores."""
+    with threadpool_limits(1), warnings.catch_warnings():
+        # Held-out loss decides when a fit has gone far enough, not the solver's own test.
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        warnings.filterwarnings("ignore", "Using the fractional value max_samples")
+        yield
+
+
+def _origin(dataset: Dataset, job: Job) -> Origin:
+    libraries = {name: import_module(name).__version__ for name in _LIBRARIES}
+    return Origin(
+        file=job.file.name,
+        sha256=sha256(job.file),
+        rows=len(dataset),
+        command=job.command,
+        seed=job.options.seed,
+        libraries={"propensity": installed_version("propensity")} | libraries,
+        credit=job.credit,
+        row_sketch=sketch_of(dataset.schema, dataset.values),
+    )

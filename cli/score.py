@@ -1,0 +1,121 @@
+"""`propensity score`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, cast, get_args
+
+from typer import Exit, Option
+
+from app.errors import InputError, listed
+from cli import shared
+
+if TYPE_CHECKING:
+    from app.scoring.batch import Summary
+    from app.scoring.options import Format
+
+SOME_ROWS_FAILED = 3
+
+_CALL_LIST = "A call list"
+
+
+def score(
+    name: shared.ModelName,
+    file: shared.File,
+    output: Annotated[
+        Path, Option("--output", "-o", help="Ends in .csv, .tsv, .xlsx, .parquet, .json or .jsonl.")
+    ],
+    reasons: Annotated[int, Option(min=0, max=1000, help="Reasons to give for each score.")] = 0,
+    unknown: shared.Unknown = "error",
+    as_of: shared.AsOf = None,
+    version: Annotated[str | None, Option(help="Default: the live version.")] = None,
+    allow_drift: Annotated[
+        bool, Option("--allow-drift", help="Score even if a column is empty or in other units.")
+    ] = False,
+    carry: Annotated[
+        list[str] | None,
+        Option(metavar="COL", help="Copy a column to the output.", rich_help_panel=_CALL_LIST),
+    ] = None,
+    top: Annotated[
+        int | None, Option(min=1, help="Only the likeliest N, ranked.", rich_help_panel=_CALL_LIST)
+    ] = None,
+    threshold: Annotated[
+        float | None,
+        Option(min=0, max=1, help="Overrule the stored threshold.", rich_help_panel=_CALL_LIST),
+    ] = None,
+    submission: Annotated[
+        bool, Option("--submission", help="Write the contest's file.", rich_help_panel=_CALL_LIST)
+    ] = False,
+    encoding: shared.Encoding = None,
+    sheet: shared.Sheet = None,
+    decimal: shared.Decimal = None,
+    dates: shared.Dates = None,
+    artifacts: shared.Artifacts = None,
+) -> None:
+    """Score a file. Exits with 3 if some rows failed; they are written with their errors."""
+    from app.atomic import drafted
+    from app.records.files.reader import Source, open_table
+    from app.scoring.batch import BatchJob
+    from app.scoring.model import Model
+    from app.scoring.options import BatchOptions
+    from app.scoring.store import Store
+    from cli.terminal import progress_shown, say, warn
+
+    kind = _format_of(output, file)
+    settings = shared.settings_with(artifacts)
+    model = Model(Store.for_scoring(settings.artifacts).folder(name, version), settings)
+    if model.is_sample:
+        warn(f"Note: {name} is a sample model, trained on public data and not on your customers.")
+    options = BatchOptions(
+        reasons=reasons,
+        unknown=unknown,
+        threshold=threshold,
+        as_of=as_of and as_of.date(),
+        decimal=decimal,
+        dates=dates,
+        carry=tuple(carry or ()),
+        top=top,
+        submission=submission,
+        allow_drift=allow_drift,
+    )
+    with (
+        progress_shown() as progress,
+        drafted(output) as draft,
+        open_table(Source(file, encoding, sheet), settings) as table,
+        draft.open("w+b") as stream,
+    ):
+        progress.start("Scoring")
+        summary = BatchJob(model, options, kind).write_table(table, stream, progress.advance)
+    say(f"Scored {summary.scored:,} row(s) with {name} {model.version}, and wrote {output}.")
+    _report(summary)
+    if summary.failed:
+        raise Exit(SOME_ROWS_FAILED)
+
+
+def _format_of(output: Path, file: Path) -> "Format":
+    from app.scoring.options import Format
+
+    kind = output.suffix.lower().removeprefix(".")
+    if kind not in get_args(Format):
+        endings = listed([f".{known}" for known in get_args(Format)])
+        raise InputError(f"the output's name must end in one of {endings}")
+    if not output.parent.is_dir() or output.is_dir():
+        raise InputError(f"cannot write {output}: it must be a file in a folder that exists")
+    if output.exists() and file.exists() and output.samefile(file):
+        raise InputError(f"the output would replace the input, {file}; choose another name")
+    return cast("Format", kind)
+
+
+def _report(summary: "Summary") -> None:
+    from cli.terminal import say, say_table, warn
+
+    for note in summary.notes:
+        say(f"Note: {note}.")
+    if summary.warned:
+        say(f"{summary.warned:,} row(s) were scored with a warning; see the warning column.")
+    moved = [drift for drift in summary.drift if drift["level"] != "stable" or drift["alarm"]]
+    if moved:
+        say(f"{len(moved)} field(s) have drifted from the training data (PSI):")
+        say_table([d["field"], f"{d['psi']:.2f}", d["alarm"] or d["level"]] for d in moved[:20])
+    elif summary.drift:
+        say(f"No drift from the training data: the largest PSI is {summary.drift[0]['psi']:.3f}.")
+    if summary.failed:
+        warn("\n  ".join([f"{summary.failed:,} row(s) failed, such as:", *summary.first_errors]))

@@ -1,0 +1,60 @@
+"""What training prints: what it decided about the data, and how good the model is."""
+
+import textwrap
+
+from app.records.fields import CategoryField, Field
+from app.scoring.manifest import Manifest, Metrics
+from cli.terminal import say, say_table
+from training.dataset import Dataset
+
+
+def say_dataset(dataset: Dataset) -> None:
+    outcome = dataset.outcome
+    share = f"{dataset.outcomes.mean():.1%} of {len(dataset):,} rows"
+    say(f"Outcome: {outcome.column} = {outcome.positive} ({share})")
+    kinds: dict[str, list[str]] = {}
+    for field in dataset.schema.fields:
+        kinds.setdefault(_kind(field), []).append(field.name)
+    say("Fields:")
+    for kind, names in kinds.items():
+        listing = f"{kind}: {', '.join(names)}"
+        indents = {"initial_indent": "  ", "subsequent_indent": "    "}
+        say(textwrap.fill(listing, 100, break_on_hyphens=False, **indents))  # type: ignore[arg-type]
+    if dataset.left_out:
+        say("Left out (--keep COL overrules):")
+        say_table(dataset.left_out.items())
+    for note in dataset.notes:
+        say(f"Note: {note}.")
+
+
+def say_results(manifest: Manifest) -> None:
+    if len(manifest.leaderboard) > 1:
+        say("\nLeaderboard:")
+        rows = [
+            [e.name, f"{e.auc:.4f}", f"{e.spread:.4f}", f"{e.weight:.0%}" if e.weight else "-"]
+            for e in manifest.leaderboard
+        ]
+        say_table([["method", "AUC", "spread", "weight"], *rows])
+    say(f"\nOn {manifest.metrics.rows:,} held-out rows ({manifest.validation}):")
+    threshold = ["Threshold", f"{manifest.threshold:.3f} ({manifest.threshold_rule})"]
+    say_table([*figures(manifest.metrics).items(), threshold])
+
+
+def figures(metrics: Metrics) -> dict[str, str]:
+    return {
+        "AUC": f"{metrics.auc:.4f} (95%: {metrics.auc_low:.4f} to {metrics.auc_high:.4f})",
+        "Average precision": f"{metrics.average_precision:.4f}",
+        "Brier score": f"{metrics.brier:.4f}",
+        "Calibration error": f"{metrics.calibration_error:.4f}",
+        "Accuracy": f"{metrics.accuracy:.1%} (always no: {1 - metrics.rate:.1%})",
+        "Precision, recall": f"{metrics.precision:.1%}, {metrics.recall:.1%}",
+        "Top-decile lift": f"{metrics.top_decile_lift:.2f}",
+    }
+
+
+def _kind(field: Field) -> str:
+    if isinstance(field, CategoryField):
+        if field.by_truth and len(field.values) == 2:
+            return "yes/no"
+        return "open category" if field.open else "category"
+    return f"{field.kind} or the word {'/'.join(field.words)}" if field.words else field.kind

@@ -8,12 +8,14 @@ from pydantic import ValidationError
 from app.errors import InputError, listed
 from training.methods.base import Knobs, Learner
 from training.methods.boosting import LightGbm, Xgboost
+from training.methods.deep import Deep
 from training.methods.forests import Forest, Ibrf
 from training.methods.logistic import Logistic
 from training.methods.mlp import Mlp
 
 LEARNERS: dict[str, type[Learner[Any]]] = {
     "mlp": Mlp,
+    "deep": Deep,
     "logistic": Logistic,
     "forest": Forest,
     "ibrf": Ibrf,

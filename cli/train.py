@@ -1,20 +1,24 @@
 """`propensity train`."""
 
-import shlex
-import sys
 from pathlib import Path
 from typing import Annotated, Literal
 
 from typer import Argument, Option
 
-from app.errors import InputError
-from cli import shared
+from cli import flags, shared
 
 _COLUMNS, _METHOD, _DECISION, _JUDGING = "Columns", "Method", "Decision", "Validation"
+_LOG = "Event logs"
+_ROLES = "user, time, action, amount, quantity, price, duration, counterpart, merchant, item, "
+_ROLES += "category or brand"
 
 
 def _text(about: str, panel: str, metavar: str = "COL") -> object:
     return Option(metavar=metavar, help=about, rich_help_panel=panel)
+
+
+def _days(about: str, least: int) -> object:
+    return Option(min=least, max=36_500, metavar="DAYS", help=about, rich_help_panel=_LOG)
 
 
 def train(
@@ -35,9 +39,26 @@ def train(
     ] = None,
     category: Annotated[list[str] | None, _text("Read a column as categories.", _COLUMNS)] = None,
     number: Annotated[list[str] | None, _text("Read a column as numbers.", _COLUMNS)] = None,
+    events: Annotated[
+        bool, Option("--events", help="The file is a log of events.", rich_help_panel=_LOG)
+    ] = False,
+    horizon: Annotated[int | None, _days("How far ahead. Repurchase's default: 180.", 1)] = None,
+    column: Annotated[
+        list[str] | None, _text(f"The column of a role: {_ROLES}.", _LOG, "ROLE=COL")
+    ] = None,
+    users: Annotated[Path | None, _text("A table of users' profiles.", _LOG, "FILE")] = None,
+    labels: Annotated[Path | None, _text("Repurchase: labelled pairs.", _LOG, "FILE")] = None,
+    timezone: Annotated[str | None, _text("Such as Europe/Paris.", _LOG, "NAME")] = None,
+    warm_up: Annotated[
+        int | None, _days("Repurchase: buyers in the log's first days only look new.", 0)
+    ] = None,
     method: Annotated[
         str,
-        _text("auto, bagging, mlp, ibrf, logistic, forest, lightgbm or xgboost.", _METHOD, "NAME"),
+        _text(
+            "auto, bagging, mlp, deep, ibrf, logistic, forest, lightgbm or xgboost.",
+            _METHOD,
+            "NAME",
+        ),
     ] = "auto",
     param: Annotated[
         list[str] | None, _text("Set a method's parameter.", _METHOD, "NAME=VALUE")
@@ -45,6 +66,10 @@ def train(
     layers: Annotated[str | None, _text("The MLP's hidden layers.", _METHOD, "64,32")] = None,
     activation: Annotated[str | None, _text("relu, logistic or tanh.", _METHOD, "NAME")] = None,
     rate: Annotated[float | None, _text("The learning rate.", _METHOD, "RATE")] = None,
+    pretrain: Annotated[
+        bool,
+        Option("--pretrain", help="deep: first learn without labels.", rich_help_panel=_METHOD),
+    ] = False,
     tune: Annotated[
         bool, Option("--tune", help="Search for better parameters.", rich_help_panel=_METHOD)
     ] = False,
@@ -76,23 +101,28 @@ def train(
     dates: shared.Dates = None,
 ) -> None:
     """Train a model on a file, and add it to the artifacts as a new version."""
-    from app.records.files.reader import Source, open_table
+    from app.records.files.reader import Source
     from app.scoring.options import notation_of
     from app.scoring.store import Store, check_name
     from cli import summaries
     from cli.terminal import progress_shown, say
+    from training.loading import load_dataset
+    from training.logs.options import LogOptions
     from training.options import FitOptions, Parameters, TableOptions
     from training.planning import check_method
     from training.release import release_trained
-    from training.tables.loading import load_table
     from training.threshold import threshold_rule
     from training.train import Job
     from training.train import train as run
 
     named: Parameters = {"layers": layers, "activation": activation, "rate": rate}
+    named["pretrain"] = pretrain or None
     options = FitOptions(
         method=method,
-        parameters={**_pairs("param", param), **{k: v for k, v in named.items() if v is not None}},
+        parameters={
+            **flags.pairs("param", param),
+            **{k: v for k, v in named.items() if v is not None},
+        },
         seed=seed,
         folds=folds,
         tune=tune,
@@ -115,8 +145,24 @@ def train(
         as_of=as_of and as_of.date(),
         notation=notation_of(decimal, dates),
     )
+    log_options = LogOptions(
+        horizon=horizon,
+        columns=flags.pairs("column", column, "ROLE=COL"),
+        users=users and Source(users, encoding),
+        labels=labels and Source(labels, encoding),
+        timezone=timezone,
+        warm_up=warm_up,
+        as_of=table_options.as_of,
+        notation=table_options.notation,
+        seed=seed,
+    )
     job = Job(
-        task=task, name=name or task, file=file, command=_command(), options=options, credit=credit
+        task=task,
+        name=name or task,
+        file=file,
+        command=flags.command_line(),
+        options=options,
+        credit=credit,
     )
     check_name(job.name)
     check_method(options)
@@ -127,30 +173,12 @@ def train(
 
     with progress_shown() as progress:
         progress.start(f"Reading {file.name}")
-        with open_table(Source(file, encoding, sheet), settings) as table:
-            dataset = load_table(table, task, table_options)
+        source = Source(file, encoding, sheet)
+        dataset = load_dataset(
+            task, source, table_options, log_options, settings, progress, events=events
+        )
         summaries.say_dataset(dataset)
         version, manifest = run(dataset, job, store, progress)
     summaries.say_results(manifest)
     say(f"\nSaved {store.folder(job.name, version)}")
     say(release_trained(store, job.name, version, promote=promote))
-
-
-def _pairs(flag: str, given: list[str] | None) -> dict[str, str]:
-    for pair in given or ():
-        if "=" not in pair:
-            raise InputError(f"--{flag} takes NAME=VALUE, not {pair!r}")
-    return dict(pair.split("=", 1) for pair in given or ())
-
-
-def _command() -> str:
-    """The command as typed, less its folders, which say nothing to another reader."""
-    kept = []
-    arguments = iter(sys.argv[1:])
-    for argument in arguments:
-        if argument in ("--artifacts", "--credit"):
-            next(arguments, None)
-        elif not argument.startswith(("--artifacts=", "--credit=")):
-            is_file = len(argument) < 4096 and "/" in argument and Path(argument).is_file()
-            kept.append(Path(argument).name if is_file else argument)
-    return shlex.join(["propensity", *kept])

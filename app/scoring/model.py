@@ -8,7 +8,7 @@ import numpy as np
 from app.arrays import Array, Floats
 from app.records.fields import Rules
 from app.records.rows import Rows
-from app.scoring.artifact import read_artifact
+from app.scoring.artifact import Artifact, read_artifact
 from app.scoring.drift import Baseline
 from app.scoring.intake import FlatIntake, Intake
 from app.scoring.options import ScoreOptions
@@ -18,13 +18,13 @@ from app.settings import Settings
 
 
 class Model:
-    def __init__(self, folder: Path, settings: Settings) -> None:  # noqa: ARG002
+    def __init__(self, folder: Path, settings: Settings) -> None:
         artifact = read_artifact(folder)
         self.folder = folder
         self.name, self.version = folder.parent.name, folder.name
         self.manifest, self.blend, self.files = artifact.manifest, artifact.blend, artifact.files
         self.schema = self.manifest.record
-        self.intake: Intake = FlatIntake(self.schema)
+        self.intake = _intake_of(artifact, settings)
         self.baseline = Baseline.of(self.schema.fields, self.manifest.profiles)
         self.explainer = Explainer(self.blend, self.schema.typical)
         # Negated and ascending, so that a search counts the cuts above a score.
@@ -72,3 +72,17 @@ class Model:
             shown = None if math.isnan(value) else field.display(value, options.rules)
             reasons.append({"field": field.name, "value": shown, "effect": float(effects[line])})
         return reasons
+
+
+def _intake_of(artifact: Artifact, settings: Settings) -> Intake:
+    # Imported on first use, so that a server of table models loads none of their kernels.
+    manifest = artifact.manifest
+    if manifest.log is None:
+        return FlatIntake(manifest.record)
+    if manifest.task == "churn":
+        from app.scoring.churn_intake import ChurnIntake
+
+        return ChurnIntake(manifest, artifact.files, settings)
+    from app.scoring.repurchase.intake import RepurchaseIntake
+
+    return RepurchaseIntake(manifest, artifact.files, settings)

@@ -1,0 +1,1 @@
+"""Logs of who did what and when, from files and from JSON."""

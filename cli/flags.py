@@ -1,0 +1,27 @@
+"""Flags as they were typed."""
+
+import shlex
+import sys
+from pathlib import Path
+
+from app.errors import InputError
+
+
+def pairs(flag: str, given: list[str] | None, shape: str = "NAME=VALUE") -> dict[str, str]:
+    for pair in given or ():
+        if "=" not in pair:
+            raise InputError(f"--{flag} takes {shape}, not {pair!r}")
+    return dict(pair.split("=", 1) for pair in given or ())
+
+
+def command_line() -> str:
+    """The command as typed, less its folders, which say nothing to another reader."""
+    kept = []
+    arguments = iter(sys.argv[1:])
+    for argument in arguments:
+        if argument in ("--artifacts", "--credit"):
+            next(arguments, None)
+        elif not argument.startswith(("--artifacts=", "--credit=")):
+            is_file = len(argument) < 4096 and "/" in argument and Path(argument).is_file()
+            kept.append(Path(argument).name if is_file else argument)
+    return shlex.join(["propensity", *kept])

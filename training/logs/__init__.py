@@ -1,0 +1,1 @@
+"""What training from a log needs, whatever the task."""

@@ -1,0 +1,23 @@
+"""What a user may choose when training from a log."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import date
+
+from app.records.files.reader import Source
+from app.records.notation import Notation
+
+
+@dataclass(frozen=True, kw_only=True)
+class LogOptions:
+    horizon: int | None = None
+    columns: Mapping[str, str] = field(default_factory=dict)
+    """By role. An empty name means that the log has no such column."""
+    users: Source | None = None
+    labels: Source | None = None
+    timezone: str | None = None
+    warm_up: int | None = None
+    as_of: date | None = None
+    """The last day to use."""
+    notation: Notation = field(default_factory=Notation)
+    seed: int = 0

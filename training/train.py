@@ -24,6 +24,8 @@ from training.fitting import Fitted, HeldOut, fit
 from training.metrics import measure
 from training.options import FitOptions
 from training.progress import Progress
+from training.report.document import render_report
+from training.report.learning import learning_curve
 from training.sketch import sketch_of
 from training.threshold import threshold_rule
 
@@ -44,6 +46,8 @@ def train(dataset: Dataset, job: Job, store: Store, progress: Progress) -> tuple
     """Add a version to the store, and give its name and manifest. It is not yet live."""
     with _repeatable():
         fitted, held_out, validation = _fit_and_judge(dataset, job.options, progress)
+        wants_curve = job.options.learning_curve
+        curve = learning_curve(dataset, job.options, progress) if wants_curve else None
         progress.start("Exporting")
         blend = fitted.export()
         outcomes, groups = dataset.outcomes[held_out.rows], dataset.groups[held_out.rows]
@@ -70,8 +74,12 @@ def train(dataset: Dataset, job: Job, store: Store, progress: Progress) -> tuple
             metrics=measure(outcomes, held_out.probability, held_out.decisions, groups),
             leaderboard=fitted.leaderboard,
         )
+        report = render_report(
+            job.name, manifest, blend, dataset, held_out=held_out, options=job.options, curve=curve
+        )
+        artifact = Artifact(manifest, blend, {**dataset.files, "report.html": report})
         with store.new_version(job.name) as (version, folder):
-            export(Artifact(manifest, blend, dataset.files), fitted, dataset, folder)
+            export(artifact, fitted, dataset, folder)
     return version, manifest
 
 

@@ -1,0 +1,108 @@
+// Scores one customer.
+import { badge, byId, describe, element, failure, fill, notice, percent, quiet, row, spell } from "./dom.js";
+import { recordForm } from "./form.js";
+import { ask, key, Latest, NAMED_OPTION } from "./service.js";
+
+const REASONS = 6;
+// The form has no options, so a remedy that names one would mislead.
+const REMEDY = new RegExp(`[;,] [^;,]*${NAMED_OPTION.source}`, "g");
+
+const answer = byId("answer");
+const scoring = new Latest();
+let model, form;
+
+export function showRecord(chosen) {
+  model = chosen;
+  form = recordForm(model.record_schema, model.example);
+  fill(byId("fields"), form.nodes);
+  fill(answer);
+  score();
+}
+
+const path = () => `predict/${model.name}?reasons=${REASONS}`;
+
+// Until the next answer comes, the one on show belongs to other values.
+function edited() {
+  const quoted = (text) => `'${text.replaceAll("'", "'\\''")}'`;
+  scoring.cancel();
+  answer.classList.add("stale");
+  byId("curl").textContent = [
+    `curl ${quoted(new URL(path(), location.href).href)}`,
+    ...(key.get() ? ['-H "X-API-Key: $PROPENSITY_KEY"'] : []),
+    "-H 'Content-Type: application/json'",
+    `-d ${quoted(JSON.stringify(form.read()))}`,
+  ].join(" \\\n  ");
+}
+
+function score() {
+  edited();
+  const request = { body: JSON.stringify(form.read()), type: "application/json" };
+  return scoring.run(async (signal) => scored(await ask(path(), { ...request, signal })), refused);
+}
+
+function show(...parts) {
+  fill(answer, ...parts);
+  answer.classList.remove("stale");
+}
+
+function refused({ message, errors }) {
+  const plain = errors.map((error) => ({ ...error, message: error.message.replace(REMEDY, "") }));
+  form.mark(plain);
+  show(element("h2", {}, "Not scored"), failure(describe(plain) || message));
+}
+
+function scored(result) {
+  const { probability, state, warnings = [] } = result;
+  form.mark(warnings.map((warning) => ({ ...warning, warning: true })));
+  const cautions = warnings.map((warning) => notice(describe([warning])));
+  if (probability === null) {
+    const why = `This customer's state is “${state}”, so there is nothing to predict.`;
+    return show(element("h2", {}, "No probability"), quiet(why), cautions);
+  }
+  const { column, positive } = model.outcome;
+  show(
+    element("h2", {}, `Chance of ${column} = ${positive}`),
+    element(
+      "p",
+      { className: "verdict" },
+      element("span", { id: "probability" }, percent(probability)),
+      result.decision ? badge("Flagged", "yes") : badge("Not flagged"),
+      badge(`Decile ${result.decile}`),
+      state && badge(state),
+    ),
+    quiet(`Customers are flagged from ${percent(model.threshold)} up. Decile 1 is the likeliest tenth.`),
+    cautions,
+    element("h3", {}, "Why"),
+    reasonsOf(result),
+  );
+}
+
+function reasonsOf({ reasons, base_probability }) {
+  const telling = reasons.filter(({ effect }) => Math.abs(effect) >= 0.00005);
+  if (!telling.length) return quiet("This is a typical customer. Change a field to see its effect.");
+  const largest = Math.abs(telling[0].effect);
+  const lines = telling.map(({ field, value, effect }) => {
+    const bar = element("i", { className: effect < 0 ? "down" : "up" });
+    bar.style.setProperty("--size", Math.abs(effect) / largest);
+    return row([
+      [element("b", {}, field), ` ${spell(value)}`],
+      element("div", { className: "track" }, bar),
+      `${effect < 0 ? "−" : "+"}${Math.abs(100 * effect).toFixed(largest < 0.05 ? 2 : 1)}`,
+    ]);
+  });
+  return [
+    quiet(`The largest effects, in points, from a typical customer's ${percent(base_probability)}.`),
+    element("table", { className: "reasons" }, lines),
+  ];
+}
+
+byId("record").addEventListener("input", edited);
+byId("record").addEventListener("change", score);
+byId("record").addEventListener("submit", async (event) => {
+  event.preventDefault();
+  await score();
+  const wrong = byId("fields").querySelector("[aria-invalid=true]");
+  if (wrong) wrong.focus();
+  else if (document.activeElement === event.submitter) answer.scrollIntoView({ block: "nearest" });
+});
+byId("restore").addEventListener("click", () => showRecord(model));

@@ -1,0 +1,121 @@
+"""What contacting the likeliest customers would have done, on the held-out rows."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from app.arrays import Bools, Floats
+from training import metrics
+from training.fitting import HeldOut
+from training.options import FitOptions
+from training.report.charts import Axis, Chart, Line
+
+PER = 1000
+"""Profit is given for a list of this many customers."""
+
+_SHARES = np.linspace(0, 1, 101)
+_TABULATED = (0.01, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.75, 1)
+
+
+class Choice(NamedTuple):
+    """One threshold, and what follows from it."""
+
+    threshold: float
+    contacted: float
+    reached: float
+    precision: float
+    profit: float | None
+    stored: bool
+
+
+class Campaign:
+    def __init__(self, outcomes: Bools, held_out: HeldOut, options: FitOptions) -> None:
+        self._outcomes, self._probability = outcomes, held_out.probability
+        self._decisions = held_out.decisions
+        self._rate = float(outcomes.mean())
+        self.cost, self.value = options.cost, options.value
+
+    @cached_property
+    def _reached(self) -> Floats:
+        return metrics.gains(self._outcomes, self._probability, _SHARES)
+
+    def reach(self, percent: int) -> float:
+        return float(self._reached[percent])
+
+    def lifts(self) -> list[float]:
+        return list((10 * np.diff(self._reached[::10])).tolist())
+
+    def choices(self, stored: float) -> list[Choice]:
+        """Thresholds are rounded first, so that one copied from the table does as it says."""
+        cuts = np.quantile(self._probability, 1 - np.array(_TABULATED[:-1]))
+        thresholds = {float(f"{cut:.3g}") for cut in cuts} | {0.0}
+        choices = [self._choice(t, self._probability >= t) for t in thresholds - {stored}]
+        choices.append(self._choice(stored, self._decisions)._replace(stored=True))
+        return sorted(choices, key=lambda choice: -choice.threshold)
+
+    def gains(self) -> Chart:
+        lines = [
+            Line("This model", _SHARES, self._reached),
+            Line("At random", [0, 1], [0, 1], "guide"),
+        ]
+        return Chart(Axis.of_shares("Contacted, likeliest first"), Axis.of_shares("Reached"), lines)
+
+    def profit(self) -> Chart | None:
+        profits = [self._profit(*pair) for pair in zip(_SHARES, self._reached, strict=True)]
+        amounts = [amount for amount in profits if amount is not None]
+        if not amounts:
+            return None
+        lines = [
+            Line("This model", _SHARES, amounts),
+            Line("At random", [0, 1], [0, amounts[-1]], "guide"),
+        ]
+        height = Axis.spanning(f"Profit per {PER:,}", amounts, _abbreviated)
+        return Chart(Axis.of_shares("Contacted, likeliest first"), height, lines)
+
+    def roc(self) -> Chart:
+        false_alarms = (_SHARES - self._reached * self._rate) / (1 - self._rate)
+        lines = [
+            Line("This model", false_alarms, self._reached),
+            Line("At random", [0, 1], [0, 1], "guide"),
+        ]
+        axes = Axis.of_shares("False positive rate"), Axis.of_shares("True positive rate")
+        return Chart(*axes, lines)
+
+    def precision_and_recall(self) -> Chart:
+        recall = self._reached[1:]
+        precision = (recall * self._rate / _SHARES[1:]).clip(max=1)
+        lines = [
+            Line("This model", recall, precision),
+            Line("At random", [0, 1], [self._rate] * 2, "guide"),
+        ]
+        return Chart(Axis.of_shares("Recall"), Axis.of_shares("Precision", precision.max()), lines)
+
+    def calibration(self) -> Chart:
+        predicted, observed, _ = metrics.calibration(self._outcomes, self._probability)
+        most = max(predicted.max(), observed.max())
+        x, y = Axis.of_shares("Predicted", most), Axis.of_shares("Observed", most)
+        lines = [
+            Line("Each tenth of the rows", predicted, observed, dots=True),
+            Line("Perfect", [0, x.ticks[-1]], [0, x.ticks[-1]], "guide"),
+        ]
+        return Chart(x, y, lines)
+
+    def _choice(self, threshold: float, flagged: Bools) -> Choice:
+        hits = (flagged & self._outcomes).sum()
+        contacted, reached = flagged.mean(), hits / self._outcomes.sum()
+        precision = hits / max(flagged.sum(), 1)
+        profit = self._profit(contacted, reached)
+        return Choice(threshold, contacted, reached, precision, profit, stored=False)
+
+    def _profit(self, contacted: float, reached: float) -> float | None:
+        if self.cost is None or self.value is None:
+            return None
+        return PER * (reached * self._rate * self.value - contacted * self.cost)
+
+
+def _abbreviated(amount: float) -> str:
+    for size, suffix in ((1e9, "bn"), (1e6, "m"), (1e3, "k")):
+        if abs(amount) >= size:
+            return f"{amount / size:g}{suffix}"
+    return f"{amount:g}"

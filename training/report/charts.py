@@ -1,0 +1,70 @@
+"""Lays out line charts. The templates draw them as SVG, so text is in the reader's own fonts."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import ClassVar, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from app.arrays import Floats
+
+_MOST_STEPS = 5
+
+
+@dataclass(frozen=True)
+class Axis:
+    title: str
+    ticks: Sequence[float]
+    """Ascending. The first and the last are the axis's ends."""
+    labels: Sequence[str]
+
+    @classmethod
+    def spanning(cls, title: str, values: ArrayLike, spell: Callable[[float], str]) -> "Axis":
+        """Round ticks that take in every value."""
+        low, high = float(np.min(values)), float(np.max(values))
+        least = (high - low or 0.1) / _MOST_STEPS
+        unit = 10 ** math.floor(math.log10(least))
+        step = next(unit * factor for factor in (1, 2, 5, 10) if unit * factor >= least)
+        first = math.floor(low / step)
+        ticks = [step * n for n in range(first, max(math.ceil(high / step), first + 1) + 1)]
+        return cls(title, ticks, [spell(tick) for tick in ticks])
+
+    @classmethod
+    def of_shares(cls, title: str, most: float = 1) -> "Axis":
+        return cls.spanning(title, [0, most], lambda share: f"{100 * share:g}%")
+
+    def place(self, values: ArrayLike, start: float, end: float) -> Floats:
+        return np.interp(np.asarray(values), [self.ticks[0], self.ticks[-1]], [start, end]).round(1)
+
+
+class Line(NamedTuple):
+    name: str
+    xs: ArrayLike
+    ys: ArrayLike
+    style: Literal["main", "second", "guide"] = "main"
+    dots: bool = False
+
+
+@dataclass(frozen=True)
+class Chart:
+    x: Axis
+    y: Axis
+    lines: Sequence[Line]
+
+    width: ClassVar = 440
+    height: ClassVar = 280
+    left: ClassVar = 62
+    right: ClassVar = 408
+    top: ClassVar = 10
+    bottom: ClassVar = 234
+
+    def across(self, values: ArrayLike) -> list[float]:
+        return list(self.x.place(values, self.left, self.right).tolist())
+
+    def down(self, values: ArrayLike) -> list[float]:
+        return list(self.y.place(values, self.bottom, self.top).tolist())
+
+    def points(self, line: Line) -> list[tuple[float, float]]:
+        return list(zip(self.across(line.xs), self.down(line.ys), strict=True))

@@ -1,0 +1,75 @@
+"""Puts the manifest's profiles into words: each field's bins, their sizes and outcome rates."""
+
+import math
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from app.records.fields import CategoryField, DateField, Field, NumberField
+from app.scoring.drift import BINS, Profile
+
+FEWEST_ROWS = 10
+"""A smaller bin could point to a person, so it shows neither its value nor its outcome rate."""
+
+
+class Bin(NamedTuple):
+    label: str
+    share: float
+    rate: float | None
+
+
+class Distribution(NamedTuple):
+    field: Field
+    bins: list[Bin]
+    empty: float
+
+
+def distribution_of(field: Field, profile: Profile, rows: int) -> Distribution:
+    if isinstance(field, CategoryField):
+        labels = _value_labels(field)
+    else:
+        labels = _range_labels(field, profile)
+    *filled, empty = map(Bin, [*labels, "(empty)"], profile.shares, profile.rates)
+
+    def is_small(found: Bin) -> bool:
+        return round(found.share * rows) < FEWEST_ROWS
+
+    bins = [found for found in filled if not is_small(found)]
+    if rest := sum(found.share for found in filled if is_small(found)):
+        bins.append(Bin("(rare values)", rest, None))
+    if empty.share:
+        bins.append(empty._replace(rate=None) if is_small(empty) else empty)
+    return Distribution(field, bins, empty.share)
+
+
+def _value_labels(field: CategoryField) -> list[str]:
+    labels = list(field.values[:BINS])
+    if len(field.values) > BINS:
+        labels[-1] = f"({len(field.values) - BINS + 1:,} others)"
+    return ["(unknown)", *labels]
+
+
+def _range_labels(field: NumberField | DateField, profile: Profile) -> list[str]:
+    """A bin holds the values above one edge, up to and including the next."""
+    if profile.whole:
+        ends = [math.floor(edge) for edge in profile.edges]
+        first = f"{ends[0]}" if ends[0] == field.low else f"up to {ends[0]}"
+        between = [f"{a + 1} to {b}" if b > a + 1 else f"{b}" for a, b in pairwise(ends)]
+        last = f"{ends[-1] + 1}" if ends[-1] + 1 == field.high else f"over {ends[-1]}"
+        return [first, *between, last]
+    texts = _distinguished(profile.edges)
+    if np.nextafter(np.float32(profile.edges[0]), np.inf) >= np.float32(field.high):
+        # Nearly every row holds the highest value, and the one edge lies just below it.
+        return [f"under {texts[0]}", texts[0]]
+    return [f"up to {texts[0]}", *map(" to ".join, pairwise(texts)), f"over {texts[-1]}"]
+
+
+def _distinguished(numbers: Sequence[float]) -> list[str]:
+    """Written with the fewest digits that tell them apart."""
+    for digits in range(4, 10):
+        texts = [np.format_float_positional(n, digits, fractional=False, trim="-") for n in numbers]
+        if len(set(texts)) == len(texts):
+            break
+    return texts

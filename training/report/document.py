@@ -1,0 +1,83 @@
+"""Fills in the report's templates."""
+
+import re
+from collections.abc import Sequence
+from importlib.resources import files
+
+import numpy as np
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from app.records.words import truth, word_key
+from app.scoring.blend import Blend
+from app.scoring.manifest import Manifest
+from training.dataset import Dataset
+from training.fitting import HeldOut
+from training.options import FitOptions
+from training.report.campaign import PER, Campaign
+from training.report.distributions import FEWEST_ROWS, distribution_of
+from training.report.importance import mean_effects
+from training.report.learning import Step, learning_chart
+
+_POSITIVES = {"bank": "subscribers", "churn": "churners", "repurchase": "repeat buyers"}
+
+
+class _Templates(PackageLoader):
+    def get_source(self, environment: Environment, template: str) -> tuple[str, str, None]:
+        """Without the indentation, which would be a third of the report."""
+        source, path, _ = super().get_source(environment, template)
+        return re.sub(r"\n\s+", "\n", source), path, None
+
+
+def render_report(
+    name: str,
+    manifest: Manifest,
+    blend: Blend,
+    dataset: Dataset,
+    *,
+    held_out: HeldOut,
+    options: FitOptions,
+    curve: Sequence[Step] | None,
+) -> bytes:
+    """`dataset.notes` are not shown: they may quote a row that could not be read."""
+    effects = mean_effects(blend, dataset)
+    order = np.argsort(-effects, kind="stable").tolist()
+    fields, profiles = manifest.record.fields, manifest.profiles
+    page = _environment().get_template("report.html")
+    return page.render(
+        name=name,
+        manifest=manifest,
+        positives=_positives(manifest),
+        campaign=Campaign(dataset.outcomes[held_out.rows], held_out, options),
+        importance=[(fields[line], effects[line]) for line in order],
+        distributions=[distribution_of(fields[i], profiles[i], len(dataset)) for i in order],
+        training_rate=dataset.outcomes.mean(),
+        forward=dataset.forward is not None,
+        curve=curve,
+        curve_chart=learning_chart(curve) if curve else None,
+        theme=(files("app.api") / "static" / "theme.css").read_text("utf-8"),
+    ).encode(errors="replace")
+
+
+def _environment() -> Environment:
+    environment = Environment(
+        loader=_Templates("training.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+    )
+    environment.filters |= {"percent": _percent, "count": "{:,.0f}".format}
+    environment.globals |= {"zip": zip, "PER": PER, "FEWEST_ROWS": FEWEST_ROWS}
+    return environment
+
+
+def _positives(manifest: Manifest) -> str:
+    """The task's own word is used only where the outcome is a plain yes."""
+    outcome = manifest.outcome
+    if manifest.log or truth(word_key(outcome.positive)):
+        return _POSITIVES[manifest.task]
+    return f"“{outcome.column} = {outcome.positive}” cases"
+
+
+def _percent(share: float, digits: int = 1) -> str:
+    least = 10 ** -(digits + 2)
+    return f"<{least:.{digits}%}" if 0 < share < least / 2 else f"{share:.{digits}%}"

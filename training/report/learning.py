@@ -1,0 +1,57 @@
+"""The learning curve: whether more rows would give a better model."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from training.dataset import FEWEST_OF_A_CLASS, Dataset
+from training.fitting import fit
+from training.folds import deal_folds
+from training.metrics import auc
+from training.options import FitOptions
+from training.progress import Progress
+from training.report.charts import Axis, Chart, Line
+
+_SIXTEENTHS = (1, 2, 4, 8, 16)
+
+
+class Step(NamedTuple):
+    rows: int
+    seen_auc: float
+    held_out_auc: float
+
+
+def learning_curve(dataset: Dataset, options: FitOptions, progress: Progress) -> list[Step]:
+    """Fit on growing shares of the rows, and judge every fit on the same other rows."""
+    if dataset.forward:
+        pool, test = dataset.subset(dataset.forward.earlier), dataset.subset(dataset.forward.later)
+    else:
+        is_test = deal_folds(dataset.outcomes, dataset.groups, 4, options.seed) == 0
+        pool, test = dataset.subset(~is_test), dataset.subset(is_test)
+    dealt = deal_folds(pool.outcomes, pool.groups, _SIXTEENTHS[-1], options.seed)
+    quicker = replace(options, tune=False, folds=3)
+    steps = {}
+    progress.start("Drawing the learning curve", len(_SIXTEENTHS))
+    for sixteenths in _SIXTEENTHS:
+        part = pool.subset(dealt < sixteenths)
+        classes = part.groups[part.outcomes], part.groups[~part.outcomes]
+        if min(len(np.unique(groups)) for groups in classes) >= FEWEST_OF_A_CLASS:
+            blend = fit(part, quicker, Progress()).export()
+            areas = (auc(rows.outcomes, blend.probability(rows.values)) for rows in (part, test))
+            steps[len(part)] = Step(len(part), *areas)
+        progress.advance()
+    return list(steps.values())
+
+
+def learning_chart(steps: Sequence[Step]) -> Chart:
+    rows, seen, held_out = zip(*steps, strict=True)
+    return Chart(
+        Axis.spanning("Training rows", [0, *rows], "{:,.0f}".format),
+        Axis.spanning("AUC", [*seen, *held_out], "{:.3g}".format),
+        [
+            Line("Held-out rows", rows, held_out, dots=True),
+            Line("Training rows", rows, seen, "second", dots=True),
+        ],
+    )

@@ -22,6 +22,7 @@ def command_line() -> str:
         if argument in ("--artifacts", "--credit"):
             next(arguments, None)
         elif not argument.startswith(("--artifacts=", "--credit=")):
-            is_file = len(argument) < 4096 and "/" in argument and Path(argument).is_file()
-            kept.append(Path(argument).name if is_file else argument)
+            path = argument.partition("=")[2] if argument.startswith("--") else argument
+            is_file = len(path) < 4096 and "/" in path and Path(path).is_file()
+            kept.append(argument.removesuffix(path) + Path(path).name if is_file else argument)
     return shlex.join(["propensity", *kept])

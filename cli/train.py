@@ -49,6 +49,9 @@ def train(
     users: Annotated[Path | None, _text("A table of users' profiles.", _LOG, "FILE")] = None,
     labels: Annotated[Path | None, _text("Repurchase: labelled pairs.", _LOG, "FILE")] = None,
     timezone: Annotated[str | None, _text("Such as Europe/Paris.", _LOG, "NAME")] = None,
+    purchase: Annotated[
+        list[str] | None, _text("Repurchase: an action that is a purchase.", _LOG, "VALUE")
+    ] = None,
     warm_up: Annotated[
         int | None, _days("Repurchase: buyers in the log's first days only look new.", 0)
     ] = None,
@@ -151,6 +154,7 @@ def train(
         users=users and Source(users, encoding),
         labels=labels and Source(labels, encoding),
         timezone=timezone,
+        purchase=tuple(purchase or ()),
         warm_up=warm_up,
         as_of=table_options.as_of,
         notation=table_options.notation,

@@ -14,6 +14,7 @@ from training.progress import Progress
 from training.tables.loading import load_table
 
 _FOR_ANY_FILE = ("as_of", "notation", "seed")
+_FOR_REPURCHASE = ("--labels", "--purchase", "--warm-up")
 
 
 def load_dataset(
@@ -38,7 +39,7 @@ def load_dataset(
         from training.repurchase.loading import load_repurchase_log
 
         return load_repurchase_log(source, log_options, settings, progress)
-    _refuse([f for f in _flags(log_options) if f in ("--labels", "--warm-up")], "is for repurchase")
+    _refuse([f for f in _flags(log_options) if f in _FOR_REPURCHASE], "is for repurchase")
     from training.churn.loading import load_churn_log
 
     return load_churn_log(source, log_options, settings, progress)

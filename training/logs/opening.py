@@ -3,9 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-import numpy as np
-
-from app.errors import InputError, shown
+from app.errors import shown
 from app.records.dates import day_number, day_of
 from app.records.events.clock import Clock
 from app.records.events.events import EventFormat
@@ -14,9 +12,6 @@ from app.records.events.roles import find_roles
 from app.records.files.table import Table
 from training.logs.options import LogOptions
 from training.progress import Progress
-
-_STRAY_SHARE = 0.005
-_STRAY_DAYS = 180
 
 
 @contextmanager
@@ -30,8 +25,8 @@ def open_log(
     log_format = EventFormat(columns=columns, clock=clock)
     with read_log(table, log_format, options.notation, progress.advance) as log:
         if options.as_of:
-            end_at(log, day_number(options.as_of))
-        drop_stray_days(log)
+            log.end_at(day_number(options.as_of))
+        log.drop_stray_days()
         mapping = ", ".join(f"{role} = {shown(name)}" for role, name in columns.items())
         span = f"from {day_of(log.first_day)} to {day_of(log.last_day)}"
         log.notes.insert(0, f"read {len(log):,} events {span}, with {mapping}")
@@ -40,26 +35,3 @@ def open_log(
         elif clock.takes == "zoned":
             log.notes.append("days begin at midnight in UTC; --timezone overrules")
         yield log
-
-
-def end_at(log: EventLog, day: int) -> None:
-    if day < log.first_day:
-        raise InputError(f"the log starts on {day_of(log.first_day)}, after --as-of {day_of(day)}")
-    before = len(log)
-    log.last_day = min(log.last_day, day)
-    if before > len(log):
-        log.notes.append(f"left out {before - len(log):,} event(s) after {day_of(day)}")
-
-
-def drop_stray_days(log: EventLog) -> None:
-    """A few events dated 1970 or 2099 would move the log's ends, and so every label."""
-    days = np.array(sorted(day for day in log.day_counts if day <= log.last_day))
-    before = len(log)
-    shares = np.cumsum([log.day_counts[day] for day in days.tolist()]) / before
-    for gap in np.flatnonzero(np.diff(days) > _STRAY_DAYS).tolist():
-        if shares[gap] < _STRAY_SHARE:
-            log.first_day = int(days[gap + 1])
-        elif shares[gap] > 1 - _STRAY_SHARE:
-            log.last_day = min(log.last_day, int(days[gap]))
-    if before > len(log):
-        log.notes.append(f"left out {before - len(log):,} event(s) dated far from all the others")

@@ -16,6 +16,8 @@ class LogOptions:
     users: Source | None = None
     labels: Source | None = None
     timezone: str | None = None
+    purchase: tuple[str, ...] = ()
+    """The actions that are purchases, where their names do not say so."""
     warm_up: int | None = None
     as_of: date | None = None
     """The last day to use."""

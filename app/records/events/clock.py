@@ -85,12 +85,16 @@ class Clock(pydantic.BaseModel, frozen=True):
         except ValueError:
             raise ValueError(f"{shown(text)} is not a month and day like 1111") from None
 
-    def read_day(self, cell: object, order: DateOrder | None) -> int:
-        """The day of an `as_of`. A plain date is a day on this clock, whatever the clock takes."""
+    def read_until(self, cell: object, order: DateOrder | None) -> int:
+        """The last second that an `as_of` covers. A plain date is a whole day on this clock."""
         text = as_text(cell).strip()
         is_date = ":" not in text and not (text.isdigit() and len(text) > 8)
-        clock = self.model_copy(update={"takes": "both"}) if is_date else self
-        return int(clock.read(text, order) // DAY)
+        if not is_date:
+            return int(self.read(text, order))
+        return int(self.model_copy(update={"takes": "both"}).read(text, order) // DAY + 1) * DAY - 1
+
+    def read_day(self, cell: object, order: DateOrder | None) -> int:
+        return self.read_until(cell, order) // DAY
 
     def read_column(self, cells: pl.Series, order: DateOrder | None) -> Column:
         return settle(self._read_plain(cells, order), cells, lambda cell: self.read(cell, order))

@@ -12,6 +12,7 @@ import numpy as np
 import polars as pl
 
 from app.errors import InputError, listed
+from app.records.dates import day_of
 from app.records.events.clock import Clock
 from app.records.events.events import EventFormat, Events, read_cells
 from app.records.events.keys import MISSING, hashed_texts, texts_of
@@ -24,6 +25,8 @@ Result = TypeVar("Result")
 
 _BAD_ROW_SHARE = 0.02
 _MOST_ACTIONS = 10_000
+_STRAY_SHARE = 0.005
+_STRAY_DAYS = 180
 _NAMED = ("user", "merchant")
 
 
@@ -57,6 +60,31 @@ class EventLog:
             return function(events)
 
         return self.parts.map(run)
+
+    def end_at(self, day: int) -> None:
+        if day < self.first_day:
+            raise InputError(
+                f"the log starts on {day_of(self.first_day)}, after as-of {day_of(day)}"
+            )
+        before = len(self)
+        self.last_day = min(self.last_day, day)
+        if before > len(self):
+            self.notes.append(f"left out {before - len(self):,} event(s) after {day_of(day)}")
+
+    def drop_stray_days(self) -> None:
+        """A few events dated 1970 or 2099 would move the log's ends, and so every label."""
+        days = np.array(sorted(day for day in self.day_counts if day <= self.last_day))
+        before = len(self)
+        shares = np.cumsum([self.day_counts[day] for day in days.tolist()]) / before
+        for gap in np.flatnonzero(np.diff(days) > _STRAY_DAYS).tolist():
+            if shares[gap] < _STRAY_SHARE:
+                self.first_day = int(days[gap + 1])
+            elif shares[gap] > 1 - _STRAY_SHARE:
+                self.last_day = min(self.last_day, int(days[gap]))
+        if before > len(self):
+            self.notes.append(
+                f"left out {before - len(self):,} event(s) dated far from all the others"
+            )
 
     def ids(self, role: str, keys: np.ndarray) -> pl.Series:
         return texts_of(keys, self.texts.get(role, {}))

@@ -1,0 +1,1 @@
+"""From shopping events to the features of a buyer at a merchant."""

@@ -1,0 +1,1 @@
+"""How a repurchase model takes its input."""

@@ -1,0 +1,43 @@
+"""The pairs that an artifact knows, so that two ids are enough to score one."""
+
+import io
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import polars as pl
+import pyarrow.parquet
+
+from app.arrays import Ints, Matrix
+from app.features.repurchase.timeline import FOREVER
+
+BUYERS = "buyers.parquet"
+"""Every pair with a purchase, by `key`: its `first` day, and its `row` of features or -1."""
+FEATURES = "features.parquet"
+PROFILES = "profiles.npz"
+
+
+class HeldPairs:
+    def __init__(self, files: Mapping[str, bytes], names: Sequence[str]) -> None:
+        buyers = pl.read_parquet(files[BUYERS])
+        self._keys, self._first, self._rows = (
+            buyers[n].to_numpy() for n in ("key", "first", "row")
+        )
+        stored = pyarrow.parquet.ParquetFile(io.BytesIO(files[FEATURES]))
+        # One row a pair. The last, of nothing, stands for any pair that is not held.
+        self._values = np.empty((stored.metadata.num_rows + 1, len(names)), np.float32)
+        self._values[-1] = np.nan
+        filled = 0
+        for batch in stored.iter_batches(8192, columns=names, use_threads=False):
+            self._values[filled : filled + len(batch)] = np.array(batch.columns).T
+            filled += len(batch)
+
+    def find(self, keys: Ints) -> tuple[Ints, Ints]:
+        """Each pair's row of features or -1, and the day of its first purchase or `FOREVER`."""
+        places = np.minimum(self._keys.searchsorted(keys), len(self._keys) - 1)
+        known = self._keys[places] == keys
+        return np.where(known, self._rows[places], -1), np.where(
+            known, self._first[places], FOREVER
+        )
+
+    def values(self, rows: Ints) -> Matrix:
+        return np.ascontiguousarray(self._values[rows].T)

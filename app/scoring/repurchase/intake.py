@@ -1,0 +1,72 @@
+"""The intake of a repurchase model that was trained on a log."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import Any, TypeVar
+
+import polars as pl
+from pydantic_core import from_json
+
+from app.features.repurchase.features import Reading
+from app.records.events.activity import ACTIVITY
+from app.records.events.roles import match_roles
+from app.records.fields import Rules
+from app.records.files.table import Batch, Table
+from app.records.json_schema import JsonSchema
+from app.records.names import Names
+from app.records.rows import Rows
+from app.records.words import ABSENT
+from app.scoring.manifest import Manifest
+from app.scoring.repurchase.described import example_record, record_schema
+from app.scoring.repurchase.files import map_log, map_packed, map_pairs
+from app.scoring.repurchase.knowledge import Knowledge
+from app.scoring.repurchase.records import RecordReader
+from app.settings import Settings
+
+Result = TypeVar("Result")
+
+
+class RepurchaseIntake:
+    def __init__(self, manifest: Manifest, files: Mapping[str, bytes], settings: Settings) -> None:
+        self._reading = Reading.model_validate(manifest.log and manifest.log.reading)
+        self._knowledge = Knowledge(manifest.record, self._reading, files)
+        self._records = RecordReader(manifest.record, self._knowledge, settings.max_events)
+        self.extras: Mapping[str, JsonSchema] = {}
+
+    def json_schema(self) -> JsonSchema:
+        return record_schema(self._reading)
+
+    def example(self) -> dict[str, Any]:
+        return example_record(self._reading)
+
+    def read_record(self, record: object, rules: Rules) -> Rows:
+        return self._records.read([record], rules)
+
+    def read_records(self, records: Sequence[object], rules: Rules) -> Rows:
+        return self._records.read(records, rules)
+
+    def map_table(
+        self, table: Table, rules: Rules, function: Callable[[Rows, pl.DataFrame], Result]
+    ) -> Iterator[Result]:
+        names = Names(table.columns)
+        events, packed = names.first(["events"]), names.first([ACTIVITY])
+        if packed and not events and not self._reading.pair_only:
+            return map_packed(self._knowledge, table, rules, function)
+        if events or packed:
+            return table.map(lambda b: function(self._read_rows(b, events, rules), b.frame))
+        if match_roles(table.columns, {"time": self._reading.format.columns["time"]}):
+            return map_log(self._knowledge, table, rules, function)
+        return map_pairs(self._knowledge, table, rules, function)
+
+    def _read_rows(self, batch: Batch, events: str | None, rules: Rules) -> Rows:
+        """A file in which each row is a whole record."""
+        records = [
+            {name: cell for name, cell in row.items() if cell != ABSENT}
+            for row in batch.frame.iter_rows(named=True)
+        ]
+        for record in records if events else ():
+            with suppress(KeyError, TypeError, ValueError):
+                record[str(events)] = from_json(record[str(events)])
+        rows = self._records.read(records, rules)
+        rows.errors |= {row: [{"field": "", "message": why}] for row, why in batch.broken.items()}
+        return rows

@@ -1,0 +1,1 @@
+"""From a shopping log to a dataset of new buyers."""

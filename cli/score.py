@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Annotated, cast, get_args
 
 from typer import Exit, Option
 
-from app.errors import InputError, listed
+from app.errors import InputError, describe, listed
 from cli import shared
 
 if TYPE_CHECKING:
-    from app.scoring.batch import Summary
     from app.scoring.options import Format
+    from app.scoring.summary import Summary
 
 SOME_ROWS_FAILED = 3
 
@@ -118,4 +118,6 @@ def _report(summary: "Summary") -> None:
     elif summary.drift:
         say(f"No drift from the training data: the largest PSI is {summary.drift[0]['psi']:.3f}.")
     if summary.failed:
-        warn("\n  ".join([f"{summary.failed:,} row(s) failed, such as:", *summary.first_errors]))
+        warn(f"{summary.failed:,} row(s) failed, such as:")
+    for failure in summary.failures[:3]:
+        warn(f"  row {failure['row'] + 1}: {describe(failure['errors'][:3])}")

@@ -3,7 +3,7 @@
 import textwrap
 
 from app.records.fields import CategoryField, Field
-from app.scoring.manifest import Manifest, Metrics
+from app.scoring.manifest import Log, Manifest, Metrics
 from cli.terminal import say, say_table
 from training.dataset import Dataset
 
@@ -38,6 +38,27 @@ def say_results(manifest: Manifest) -> None:
     say(f"\nOn {manifest.metrics.rows:,} held-out rows ({manifest.validation}):")
     threshold = ["Threshold", f"{manifest.threshold:.3f} ({manifest.threshold_rule})"]
     say_table([*figures(manifest.metrics).items(), threshold])
+    if manifest.log:
+        _say_log(manifest.log)
+
+
+def _say_log(log: Log) -> None:
+    if log.cutoffs:
+        say("\nAUC at each cutoff:")
+        judged = {True: "forward in time", False: "on other customers"}
+        rows = [
+            [str(c.cutoff), f"{c.rows:,}", f"{c.rate:.1%}", f"{c.auc:.4f}", judged[c.forward]]
+            for c in log.cutoffs
+        ]
+        say_table([["cutoff", "rows", "positive", "AUC", "judged"], *rows])
+    if log.transitions:
+        say(f"\nTransitions between states over {log.horizon} days:")
+        later = list(dict.fromkeys(state for row in log.transitions.values() for state in row))
+        rows = [
+            [state, *(f"{shares.get(to, 0):.1%}" for to in later)]
+            for state, shares in log.transitions.items()
+        ]
+        say_table([["from", *(f"to {state}" for state in later)], *rows])
 
 
 def figures(metrics: Metrics) -> dict[str, str]:

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import json
 import os
 import socket
 import subprocess
@@ -55,7 +56,7 @@ def saved(frame, path, **options):
 
 def read_scores(path):
     texts = dict.fromkeys(["id", "user_id", "merchant_id", "error", "warning"], str)
-    return pd.read_csv(path, dtype=texts, float_precision="round_trip")
+    return pd.read_csv(path, dtype=texts)
 
 
 def wait_until(condition, seconds=10):
@@ -105,3 +106,15 @@ def serving(artifacts=None, *arguments, cwd=None, **settings):
             yield server
         finally:
             process.terminate()
+
+
+def manifest_of(store, name):
+    """Of the newest version."""
+    newest = max((store / name).glob("*/manifest.json"), key=os.path.getmtime)
+    return json.loads(newest.read_text("utf-8"))
+
+
+def scores_of(store, name, frame, *flags):
+    file, output = saved(frame, store.parent / "to-score.csv"), store.parent / "scored.csv"
+    propensity("score", name, file, "-o", output, "--artifacts", store, *flags)
+    return read_scores(output)

@@ -7,8 +7,9 @@ import numpy as np
 from joblib import Parallel, delayed
 from numpy.typing import ArrayLike
 from scipy.special import expit
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import StratifiedKFold, cross_val_predict
 from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils._param_validation import Interval, StrOptions
@@ -17,6 +18,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from app.arrays import Array, Bools, Floats
 from app.scoring.trees import log_odds_of_votes
+
+_FOLDS = 3
 
 
 class ImprovedBalancedRandomForest(ClassifierMixin, BaseEstimator):
@@ -34,7 +37,7 @@ class ImprovedBalancedRandomForest(ClassifierMixin, BaseEstimator):
     max_samples : n, as a share of the rows.
     weighting : "opposite" weighs the class sampled with share alpha by 1 - alpha, and "same"
         weighs it by alpha.
-    calibrate : Whether to fit the probabilities to the trees' out-of-bag votes. Without it they
+    calibrate : Whether to fit the probabilities to cross-validated votes. Without it they
         are the votes themselves, which overstate the rarer class.
     """
 
@@ -85,17 +88,11 @@ class ImprovedBalancedRandomForest(ClassifierMixin, BaseEstimator):
 
         outcomes = codes == 1
         seeds = check_random_state(self.random_state).randint(2**31 - 1, size=self.n_estimators)
-        grown = Parallel(self.n_jobs, prefer="threads", return_as="generator")(
+        self.estimators_: list[DecisionTreeClassifier] = Parallel(self.n_jobs, prefer="threads")(
             delayed(self._grow)(features, outcomes, seed) for seed in seeds
         )
-        self.estimators_: list[DecisionTreeClassifier] = []
-        votes, voters = np.zeros(len(outcomes)), np.zeros(len(outcomes))
-        for tree, unseen in grown:
-            self.estimators_.append(tree)
-            if self.calibrate and unseen.any():
-                votes[unseen] += tree.predict_proba(features[unseen], check_input=False)[:, 1]
-                voters += unseen
-        self.slope_, self.intercept_ = _platt(votes, voters, outcomes)
+        if self.calibrate:
+            self.slope_, self.intercept_ = self._platt(features, outcomes)
         return self
 
     def predict_proba(self, X: ArrayLike) -> Floats:
@@ -116,10 +113,7 @@ class ImprovedBalancedRandomForest(ClassifierMixin, BaseEstimator):
         tags.classifier_tags.multi_class = False
         return tags
 
-    def _grow(
-        self, features: Array, outcomes: Bools, seed: int
-    ) -> tuple[DecisionTreeClassifier, Bools]:
-        """A tree, and the rows that it did not draw."""
+    def _grow(self, features: Array, outcomes: Bools, seed: int) -> DecisionTreeClassifier:
         random = np.random.default_rng(seed)
         alpha = random.uniform(self.m - self.d / 2, self.m + self.d / 2)
         rarer = outcomes if outcomes.mean() <= 0.5 else ~outcomes
@@ -136,15 +130,17 @@ class ImprovedBalancedRandomForest(ClassifierMixin, BaseEstimator):
             min_samples_leaf=min(self.min_samples_leaf, max(len(outcomes) // 20, 1)),
             random_state=seed,
         )
-        return tree.fit(features, outcomes, sample_weight=weights), weights == 0
+        return tree.fit(features, outcomes, sample_weight=weights)
 
+    def _platt(self, features: Array, outcomes: Bools) -> tuple[float, float]:
+        """A slope and an intercept for the votes' log-odds.
 
-def _platt(votes: Floats, voters: Floats, outcomes: Bools) -> tuple[float, float]:
-    """A slope and an intercept for the votes' log-odds."""
-    judged = voters >= 5
-    if min(judged[outcomes].mean(), judged[~outcomes].mean()) < 0.9:
-        # Rare rows that nearly every tree drew have no honest vote. Undo the balancing instead.
-        return 1.0, float(np.log(outcomes.mean() / (1 - outcomes.mean())))
-    log_odds = log_odds_of_votes(votes[judged] / voters[judged])
-    model = LogisticRegression().fit(log_odds[:, None], outcomes[judged])
-    return float(model.coef_[0, 0]), float(model.intercept_[0])
+        Out-of-bag votes will not do: a row of the rarer class is drawn by nearly every tree.
+        """
+        if min(outcomes.sum(), (~outcomes).sum()) < _FOLDS:
+            return 1.0, 0.0
+        smaller = clone(self).set_params(calibrate=False, n_estimators=min(self.n_estimators, 100))
+        folds = StratifiedKFold(_FOLDS, shuffle=True, random_state=0)
+        votes = cross_val_predict(smaller, features, outcomes, cv=folds, method="predict_proba")
+        model = LogisticRegression().fit(log_odds_of_votes(votes[:, 1:]), outcomes)
+        return float(model.coef_[0, 0]), float(model.intercept_[0])

@@ -9,8 +9,8 @@ from starlette.types import Scope
 
 from app.api.logs import log
 from app.errors import Problem
-from app.scoring.batch import SCORE_BINS, Summary
 from app.scoring.model import Model
+from app.scoring.summary import SCORE_BINS, Summary
 
 _SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1, 2.5, 10, 60)
 
@@ -45,8 +45,8 @@ class Monitor:
         )
 
     def answered(self, scope: Scope, request_id: bytes, status: int, seconds: float) -> None:
-        # The route's pattern and a served model's name, never the path, which a caller chooses.
-        route, model = getattr(scope.get("route"), "path", "none"), scope.get("model")
+        # The handler's name and a served model's, never the path, which a caller chooses.
+        route, model = getattr(scope.get("endpoint"), "__name__", "none"), scope.get("model")
         name = model.name if model else ""
         self._requests(route, name, status).inc()
         self._seconds(route, name).observe(seconds)

@@ -20,10 +20,11 @@ from app.api.registry import Registry
 from app.errors import InputError, describe
 from app.records.documents import parse_record, split_batch
 from app.records.files.reader import Source, open_table
-from app.scoring.batch import BatchJob, Summary
+from app.scoring.batch import BatchJob
 from app.scoring.model import Model
 from app.scoring.options import BatchOptions, Format, ScoreOptions
 from app.scoring.scores import Result
+from app.scoring.summary import Summary
 from app.settings import MEGABYTE, Settings
 
 _SMALL_BODY = 1 << 16
@@ -39,6 +40,7 @@ class ScoringRoutes:
         self._batch_room = settings.max_batches
 
     def add_to(self, app: FastAPI) -> None:
+        # Plain routes: FastAPI's parameter injection costs as much as scoring a record.
         app.add_route("/predict/{model}", self.predict, ["POST"], include_in_schema=False)
         app.add_route("/batch/{model}", self.batch, ["POST"], include_in_schema=False)
         app.add_route("/batch", self.batch, ["POST"], include_in_schema=False)

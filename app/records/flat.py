@@ -64,11 +64,12 @@ def read_records(schema: Schema, records: Sequence[object], rules: Rules) -> Row
 
 def batch_reader(schema: Schema, table: Table, rules: Rules) -> Callable[[Batch], Rows]:
     """Check a file's columns, and return the function that reads each of its batches."""
-    layout = schema.file_layout(table.columns)
+    find = schema.file_layout if table.has_header else schema.record_layout
+    layout = find(tuple(table.columns))
     if layout.problems:
         message = f"{table.name} does not fit the model: {describe(layout.problems)}"
         raise InputError(message, layout.problems)
-    kinds = {str(s): field.kind for s, field in zip(layout.sources, schema.fields, strict=True)}
+    kinds = {s: field.kind for s, field in zip(layout.sources, schema.fields, strict=True) if s}
     if layout.as_of:
         kinds[layout.as_of] = "date"
     notations = table.notations(

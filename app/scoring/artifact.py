@@ -22,6 +22,7 @@ Part = TypeVar("Part", Recipe, Combiner, Member)
 
 MANIFEST = "manifest.json"
 ARRAYS = "arrays.npz"
+REPORT = "report.html"
 
 _MEMBER_KINDS: dict[str, type[Member]] = {Trees.kind: Trees, Network.kind: Network}
 

@@ -1,8 +1,6 @@
 """Scores many records or a whole file, and writes the answer in any format."""
 
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
 from typing import BinaryIO, NamedTuple
 
 import numpy as np
@@ -22,21 +20,7 @@ from app.scoring.model import Model
 from app.scoring.options import BatchOptions, Format
 from app.scoring.scores import Result, Scores
 from app.scoring.sheet import as_sheet, as_submission, check_submission
-
-SCORE_BINS = 20
-
-
-@dataclass
-class Summary:
-    scored: int = 0
-    failed: int = 0
-    warned: int = 0
-    errors_by_field: Counter[str] = field(default_factory=Counter)
-    first_errors: list[str] = field(default_factory=list)
-    spread: Ints = field(default_factory=lambda: np.zeros(SCORE_BINS, int))
-    """How many scores fell in each twentieth of the range from 0 to 1."""
-    drift: list[FieldDrift] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
+from app.scoring.summary import Summary
 
 
 class _Part(NamedTuple):
@@ -99,18 +83,10 @@ class BatchJob:
         summary = self._summary
         total: Floats | int = 0
         for part, tally in parts:
-            rows, start = part.scores.rows, summary.scored + summary.failed
             total = total + tally
-            summary.scored += len(rows) - len(rows.errors)
-            summary.failed += len(rows.errors)
-            summary.warned += len(rows.warnings.keys() - rows.errors.keys())
-            summary.errors_by_field.update(e["field"] for row in rows.errors.values() for e in row)
-            for row in sorted(rows.errors)[: 3 - len(summary.first_errors)]:
-                summary.first_errors.append(f"row {start + row + 1}: {describe(rows.errors[row])}")
-            known = part.scores.probability[~np.isnan(part.scores.probability)]
-            bins = np.minimum(known * SCORE_BINS, SCORE_BINS - 1).astype(int)
-            summary.spread += np.bincount(bins, minlength=SCORE_BINS)
-            yield part._replace(numbers=part.numbers + start)
+            numbers = part.numbers + summary.scored + summary.failed
+            summary.count(part.scores)
+            yield part._replace(numbers=numbers)
         summary.drift = [] if isinstance(total, int) else self._model.baseline.compare(total)
         if table is not None:
             summary.notes = table.notes
@@ -137,10 +113,7 @@ class BatchJob:
             if results := self._results(part):
                 stream.write(separator + to_json(results)[1:-1])
                 separator = b","
-        summary = self._summary
-        closing = {"scored": summary.scored, "failed": summary.failed}
-        optional = {"drift": summary.drift, "notes": summary.notes}
-        stream.write(b"]," + to_json(closing | {k: v for k, v in optional.items() if v})[1:])
+        stream.write(b"]," + to_json(self._summary.closing(in_full=bool(self._options.top)))[1:])
 
     def _results(self, part: _Part) -> list[Result]:
         results = part.scores.results(part.numbers.tolist())

@@ -56,7 +56,7 @@ class Mlp(Learner[MlpKnobs]):
 
     @classmethod
     def stages(cls, knobs: MlpKnobs) -> Sequence[int]:  # noqa: ARG003
-        return growing_stages(2, 2000)
+        return growing_stages(2, 600)
 
     def begin(self) -> None:
         rows = len(self.outcomes)

@@ -81,6 +81,12 @@ def model_schemas(model: Model) -> dict[str, JsonSchema]:
         "scored": _typed("integer", "How many records were scored."),
         "failed": _typed("integer", "How many records have errors."),
         "results": _list_of(schema_name(model, "Result"), "One for each record, in order."),
+        "warned": _typed("integer", "With `top`: how many records have warnings."),
+        "flagged": _typed("integer", "With `top`: how many decisions are true."),
+        "failures": _list_of(
+            schema_name(model, "Result"), "With `top`: the first 100 that failed."
+        ),
+        "errors_by_field": _typed("object", "With `top`: how many errors each field had."),
         "drift": _list_of("Drift", "How a sizeable batch differs from the training data."),
         "notes": _typed(
             "array", "Lines of a file that were passed over.", items={"type": "string"}

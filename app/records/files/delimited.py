@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from functools import partial
+from itertools import islice
 from typing import TextIO
 
 import numpy as np
@@ -29,12 +30,9 @@ csv.field_size_limit(_LONGEST_LINE)
 def read_delimited(text: TextIO, name: str) -> Table:
     blocks = _whole_lines(text, name)
     first = next(blocks, "")
-    lines = first.split("\n", margins.SAMPLE_ROWS)[: margins.SAMPLE_ROWS]
-    delimiter, alignment = _find_separator(lines)
+    delimiter, alignment = _find_separator(first[: _BLOCK // 4])
     first = _tabbed(first, alignment)
-
-    reader = csv.reader(io.StringIO(first[: _BLOCK // 4]), delimiter=delimiter)
-    sample = [(row, reader.line_num) for row, _ in zip(reader, lines, strict=False)]
+    sample = _sample(first[: _BLOCK // 4], delimiter)
     rows = [row for row, _ in sample]
     at = margins.find_header(rows, name)
     columns = margins.column_names(rows[at], _width(rows[at], rows[at + 1 :]), name)
@@ -82,18 +80,29 @@ def _record_end(block: str, limit: int) -> int:
     return cut or last
 
 
-def _find_separator(lines: list[str]) -> tuple[str, re.Pattern[str] | None]:
-    """The separator that splits most lines into the same number of cells."""
-    candidates = [(delimiter, None) for delimiter in _DELIMITERS]
-    aligned = [("\t", alignment) for alignment in _ALIGNMENTS]
+def _sample(text: str, delimiter: str) -> list[tuple[list[str], int]]:
+    """The first rows, each with the number of the line that it ends on."""
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter)
+    return [(row, reader.line_num) for row in islice(reader, margins.SAMPLE_ROWS)]
 
-    def regularity(candidate: tuple[str, re.Pattern[str] | None]) -> tuple[int, int]:
-        rows = csv.reader([_tabbed(line, candidate[1]) for line in lines], delimiter=candidate[0])
-        widths = Counter(len(row) for row in rows if len(row) > 1)
+
+def _find_separator(text: str) -> tuple[str, re.Pattern[str] | None]:
+    """The separator that splits most rows into the same number of cells."""
+    lines = "\n".join(text.split("\n", margins.SAMPLE_ROWS)[: margins.SAMPLE_ROWS])
+
+    def regularity(text: str, delimiter: str) -> tuple[int, int]:
+        widths = Counter(len(row) for row, _ in _sample(text, delimiter) if len(row) > 1)
         return max(((count, width) for width, count in widths.items()), default=(0, 0))
 
-    best, spaced = max(candidates, key=regularity), max(aligned, key=regularity)
-    return spaced if regularity(spaced)[0] > 2 * regularity(best)[0] else best
+    delimited = {delimiter: regularity(text, delimiter) for delimiter in _DELIMITERS}
+    aligned = {gap: regularity(_tabbed(lines, gap), "\t") for gap in _ALIGNMENTS}
+    delimiter, gap = (
+        max(delimited, key=delimited.__getitem__),
+        max(aligned, key=aligned.__getitem__),
+    )
+    (rows, width), (aligned_rows, aligned_width) = delimited[delimiter], aligned[gap]
+    # Spaces are also found inside cells, so they must be the far better explanation.
+    return ("\t", gap) if aligned_rows > 2 * rows and aligned_width >= width else (delimiter, None)
 
 
 def _tabbed(block: str, alignment: re.Pattern[str] | None) -> str:

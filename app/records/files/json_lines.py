@@ -45,7 +45,7 @@ def read_json(reopen: Callable[[], TextIO], name: str, settings: Settings) -> Ta
         while some := list(islice(records, max(1, BATCH_CELLS // 4 // len(columns)))):
             yield partial(parse, some)
 
-    return Table(name, columns, pieces(), usual_mark=".")
+    return Table(name, columns, pieces(), has_header=False)
 
 
 def _records(text: TextIO, name: str, settings: Settings) -> Iterator[Any]:

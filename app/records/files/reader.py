@@ -1,10 +1,11 @@
 """Opens a file of any supported format. The content decides the format, not the name."""
 
-import io
+import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import TextIO
 
@@ -15,7 +16,8 @@ from app.records.files.packing import signature, unpack
 from app.records.files.table import Table
 from app.settings import MEGABYTE, Settings
 
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252", "gb18030"]
+_ENCODINGS = ["utf_8", "utf_16", "cp1252", "gb18030"]
+_CELL_ENDS = re.compile(rb"[,;\t\r\n]")
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
@@ -60,7 +62,7 @@ def _read(path: Path, source: Source, settings: Settings, stack: ExitStack) -> T
 
     def reopen() -> TextIO:
         try:
-            text = io.TextIOWrapper(stack.enter_context(path.open("rb")), encoding)
+            text = stack.enter_context(path.open(encoding=encoding))
         except LookupError:
             raise InputError(f"{shown(encoding)} is not a known encoding") from None
         if text.read(1) != "\ufeff":
@@ -79,13 +81,21 @@ def _read(path: Path, source: Source, settings: Settings, stack: ExitStack) -> T
 
 def _detect_encoding(path: Path, source: Source) -> str:
     with path.open("rb") as stream:
-        # Whole lines, so that no character is cut in two.
-        sample = stream.read(4 * MEGABYTE) + stream.readline(MEGABYTE)
-        sample += stream.read(len(sample) % 2 if b"\0" in sample[:4096] else 0)
-    match = charset_normalizer.from_bytes(sample, cp_isolation=_ENCODINGS, threshold=1.0).best()
-    if match is None:
+        blocks = iter(lambda: stream.read(MEGABYTE) + stream.readline(MEGABYTE), b"")
+        block = next((block for block in blocks if not block.isascii()), b"")
+    # Only the cells beyond ASCII are evidence; among the rest, a few names would be drowned out.
+    cells = (cell for cell in _CELL_ENDS.split(block) if not cell.isascii())
+    sample = block[:1024] if b"\0" in block[:1024] else b" ".join(islice(cells, 2000))
+    matches = charset_normalizer.from_bytes(sample, cp_isolation=_ENCODINGS, threshold=99)
+    if not matches:
         raise _not_text(source, "it is not UTF-8, UTF-16, Windows-1252 or GBK")
-    return match.encoding
+    return min(matches, key=_unlikeliness).encoding
+
+
+def _unlikeliness(match: charset_normalizer.CharsetMatch) -> tuple[bool, float, bool]:
+    """Text is hardly ever valid UTF-8 by accident, but `Köln` in Windows-1252 is valid GBK."""
+    partly_chinese = 0 < match.multi_byte_usage < 0.3
+    return match.encoding != "utf_8", match.chaos, partly_chinese
 
 
 def _not_text(source: Source, why: str) -> MalformedError:

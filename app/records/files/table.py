@@ -39,6 +39,8 @@ class Table:
     usual_mark: DecimalMark | None = "."
     notes: list[str] = field(default_factory=list)
     """What was passed over. Complete once every batch has been read."""
+    has_header: bool = True
+    """JSON has none: its columns are only the keys that its records happen to hold."""
 
     @cached_property
     def head(self) -> Batch:

@@ -18,7 +18,7 @@ def read_workbook(path: Path, name: str, sheet: str | None) -> Table:
         with path.open("rb") as stream, CalamineWorkbook.from_filelike(stream) as workbook:
             sheet = _choose_sheet(workbook, name, sheet)
             several = len(workbook.sheet_names) > 1
-            rows = workbook.get_sheet_by_name(sheet).to_python()
+            rows = workbook.get_sheet_by_name(sheet, load_merged_cells=False).to_python()
     except CalamineError as error:
         raise MalformedError(f"{name} cannot be read as a workbook: {error}") from None
 
@@ -52,7 +52,7 @@ def _choose_sheet(workbook: CalamineWorkbook, name: str, wanted: str | None) -> 
         raise InputError(f"{name} has no sheet {shown(wanted)}, only {listed(names)}")
     if wanted is not None or len(names) == 1:
         return wanted or names[0]
-    sheets = {sheet: workbook.get_sheet_by_name(sheet) for sheet in names}
+    sheets = {sheet: workbook.get_sheet_by_name(sheet, load_merged_cells=False) for sheet in names}
     cells = {sheet: found.height * found.width for sheet, found in sheets.items()}
     largest = max(names, key=cells.__getitem__)
     rivals = [

@@ -1,0 +1,134 @@
+"""What training decides about a table, and where it stops to ask."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from examples.synthetic import bank_customers, subscribers
+from tests.support import manifest_of, scores_of
+
+
+@pytest.fixture
+def customers():
+    return subscribers(500)
+
+
+@pytest.fixture
+def manifest(tmp_path):
+    return lambda name="churn": manifest_of(tmp_path / "store", name)
+
+
+def test_it_prints_what_it_decided(train, customers):
+    printed = train("churn", customers).out
+    for line in (
+        "Outcome: Churn = Yes",
+        "date: Signup Date",
+        "category: Plan, Area Code",
+        "open category: City",
+        "yes/no: Autopay",
+        "number or the word unknown: Device Price",
+        "Customer ID  it is the id",
+        "dates are aged to 2024-06-",
+        *("AUC", "95%", "Average precision", "Brier", "always no", "Top-decile lift"),
+    ):
+        assert line in printed
+
+
+def test_columns_that_would_mislead_are_left_out_with_reasons(train, customers, manifest):
+    left = customers["Churn"] == "Yes"
+    random = np.random.default_rng(0)
+    table = customers.assign(
+        Row=range(500),
+        Country="Portugal",
+        Email=[f"person{number}@example.com" for number in range(500)],
+        Comment=[f"called about the bill on day {number % 300}" for number in range(500)],
+        Status=np.where(left, "closed", "open"),
+        Refund=np.where(left, random.uniform(1, 9, 500), 0),
+        Reason=np.where(left & (random.random(500) < 0.5), "price", ""),
+    )
+    train("churn", table)
+    reasons = manifest()["left_out"]
+    expected = {"Row": "numbers the rows", "Country": "constant", "Email": "id"}
+    expected |= {"Comment": "free text", "Status": "value", "Refund": "value", "Reason": "empty"}
+    assert reasons.keys() == {"Customer ID", *expected}
+    assert all(word in reasons[name] for name, word in expected.items())
+    train("churn", table, "--keep", "status", "--ignore", "age")
+    assert manifest()["metrics"]["auc"] > 0.99
+    assert manifest()["left_out"]["Age"] == "named in --ignore"
+
+
+def test_a_bank_export_trains_without_the_call_duration(train, manifest):
+    export = bank_customers(500).drop(columns=["job", "pdays"]).assign(balance=np.arange(500) % 97)
+    train("bank", export.rename(columns={"y": "subscribe", "euribor3m": "lending_rate3m"}))
+    assert "after" in manifest("bank")["left_out"]["duration"]
+    fields = {field["name"]: field for field in manifest("bank")["record"]["fields"]}
+    assert fields["lending_rate3m"]["aliases"] == ["euribor3m"]
+    assert "balance" in fields
+
+
+def relabelled(table, yes, no):
+    return table.assign(Churn=np.where(table["Churn"] == "Yes", yes, no))
+
+
+@pytest.mark.parametrize(
+    ("change", "message", "flags"),
+    [
+        (lambda t: t.rename(columns={"Churn": "Result"}), "--target", ["--target", "result"]),
+        (lambda t: t.assign(Exited=t["Autopay"]), "--target", ["--target", "Churn"]),
+        (lambda t: relabelled(t, "B", "A"), "--positive", ["--positive", "B"]),
+        (lambda t: t.assign(client_id=range(500)), "--id", ["--id", "Customer ID"]),
+    ],
+)
+def test_it_stops_with_the_flag_where_it_cannot_tell(train, customers, change, message, flags):
+    assert message in train("churn", change(customers), status=1).err
+    assert "is live" in train("churn", change(customers), *flags).out
+
+
+@pytest.mark.parametrize(
+    ("yes", "no"), [("Attrited Customer", "Existing Customer"), ("True.", "False."), (1.0, 0.0)]
+)
+def test_it_finds_the_positive_value(train, customers, yes, no):
+    rate = (customers["Churn"] == "Yes").mean()
+    assert f"({rate:.1%} of 500 rows)" in train("churn", relabelled(customers, yes, no)).out
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda t: t.assign(Churn="No"), "only one value"),
+        (lambda t: t.assign(Churn=["Yes"] * 4 + ["No"] * 496), "too few rows have Churn = 'Yes'"),
+        (lambda t: t.assign(Churn=["Maybe", *t["Churn"][1:]]), "3 values: 'Maybe', 'No', 'Yes'"),
+        (lambda t: t.assign(Age=["NaN"] * 100 + [*t["Age"][100:]]), "row 1, Age: 'NaN'"),
+        (lambda t: t[["Customer ID", "Churn"]], "no column is left"),
+    ],
+)
+def test_a_table_that_cannot_train_says_why(train, customers, change, message):
+    assert message in train("churn", change(customers), status=1).err
+
+
+def test_rows_that_are_left_out_are_counted(train, customers, manifest):
+    table = customers.astype(object)
+    table.loc[:99, "Churn"] = ""
+    table.loc[200, "Monthly Fee"] = "12..5"
+    printed = train("churn", pd.concat([table, table[-30:]])).out
+    assert "100 row(s) whose outcome is not known" in printed
+    assert "1 row(s) that cannot be read (row 201, Monthly Fee" in printed
+    assert "30 row(s) that repeat" in printed
+    assert manifest()["origin"]["rows"] == 399
+
+
+def test_a_table_of_pairs_is_scored_by_user_and_merchant(train, tmp_path):
+    random = np.random.default_rng(0)
+    pairs = pd.DataFrame(
+        {
+            "user_id": random.integers(0, 900, 2000),
+            "merchant_id": random.integers(0, 40, 2000),
+            "clicks": random.poisson(5, 2000),
+        }
+    )
+    pairs["label"] = (random.random(2000) < np.where(pairs["merchant_id"] % 2, 0.5, 0.1)) * 1
+    train("repurchase", pairs)
+    assert manifest_of(tmp_path / "store", "repurchase")["metrics"]["auc"] > 0.68
+    rows = scores_of(tmp_path / "store", "repurchase", pairs[:5], "--submission")
+    assert rows.columns.tolist() == ["user_id", "merchant_id", "prob"]
+    assert rows["merchant_id"].tolist() == pairs["merchant_id"][:5].astype(str).tolist()

@@ -13,7 +13,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
 
-from app.scoring.artifact import Artifact, sha256
+from app.scoring.artifact import REPORT, Artifact, sha256
 from app.scoring.drift import profile_of
 from app.scoring.manifest import Manifest, Origin, Task
 from app.scoring.store import Store
@@ -77,7 +77,7 @@ def train(dataset: Dataset, job: Job, store: Store, progress: Progress) -> tuple
         report = render_report(
             job.name, manifest, blend, dataset, held_out=held_out, options=job.options, curve=curve
         )
-        artifact = Artifact(manifest, blend, {**dataset.files, "report.html": report})
+        artifact = Artifact(manifest, blend, {**dataset.files, REPORT: report})
         with store.new_version(job.name) as (version, folder):
             export(artifact, fitted, dataset, folder)
     return version, manifest

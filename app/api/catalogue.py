@@ -12,6 +12,7 @@ from app.api.registry import Registry
 from app.errors import ArtifactError
 from app.scoring.manifest import Entry, Metrics, Outcome, Task
 from app.scoring.model import Model
+from app.scoring.wording import Wording, wording_of
 
 
 class Status(BaseModel):
@@ -31,6 +32,7 @@ class ModelSummary(BaseModel):
 
 class ModelDetail(ModelSummary):
     outcome: Outcome
+    wording: Wording
     validation: str
     credit: str
     leaderboard: list[Entry]
@@ -83,6 +85,7 @@ def _described(model: Model) -> dict[str, Any]:
         "name": model.name,
         "version": model.version,
         "sample": model.is_sample,
+        "wording": wording_of(model.manifest),
         "credit": model.manifest.origin.credit,
         "record_schema": model.intake.json_schema(),
         "example": model.intake.example(),

@@ -10,6 +10,7 @@ from fastapi.staticfiles import StaticFiles
 
 from app.api.registry import Registry
 from app.errors import NotFoundError
+from app.scoring.artifact import REPORT
 
 _STATIC = Path(__file__).with_name("static")
 _OWN_CONTENT_ONLY = {
@@ -41,7 +42,7 @@ def add_routes(app: FastAPI, registry: Registry) -> None:
     async def model_report(model: str) -> HTMLResponse:
         """The live version's report, as one self-contained HTML file."""
         live = registry.model(model)
-        report = live.files.get("report.html")
+        report = live.files.get(REPORT)
         if report is None:
             raise NotFoundError(f"version {live.version} of {live.name} has no report; train again")
         return HTMLResponse(report, headers=_NO_SCRIPTS)

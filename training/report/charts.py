@@ -8,8 +8,6 @@ from typing import ClassVar, Literal, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from app.arrays import Floats
-
 _MOST_STEPS = 5
 
 
@@ -35,8 +33,9 @@ class Axis:
     def of_shares(cls, title: str, most: float = 1) -> "Axis":
         return cls.spanning(title, [0, most], lambda share: f"{100 * share:g}%")
 
-    def place(self, values: ArrayLike, start: float, end: float) -> Floats:
-        return np.interp(np.asarray(values), [self.ticks[0], self.ticks[-1]], [start, end]).round(1)
+    def place(self, values: ArrayLike, start: float, end: float) -> list[float]:
+        places = np.interp(np.asarray(values), [self.ticks[0], self.ticks[-1]], [start, end])
+        return list(places.round(1).tolist())
 
 
 class Line(NamedTuple):
@@ -61,10 +60,10 @@ class Chart:
     bottom: ClassVar = 234
 
     def across(self, values: ArrayLike) -> list[float]:
-        return list(self.x.place(values, self.left, self.right).tolist())
+        return self.x.place(values, self.left, self.right)
 
     def down(self, values: ArrayLike) -> list[float]:
-        return list(self.y.place(values, self.bottom, self.top).tolist())
+        return self.y.place(values, self.bottom, self.top)
 
     def points(self, line: Line) -> list[tuple[float, float]]:
         return list(zip(self.across(line.xs), self.down(line.ys), strict=True))

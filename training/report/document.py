@@ -7,9 +7,9 @@ from importlib.resources import files
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from app.records.words import truth, word_key
 from app.scoring.blend import Blend
 from app.scoring.manifest import Manifest
+from app.scoring.wording import wording_of
 from training.dataset import Dataset
 from training.fitting import HeldOut
 from training.options import FitOptions
@@ -17,8 +17,6 @@ from training.report.campaign import PER, Campaign
 from training.report.distributions import FEWEST_ROWS, distribution_of
 from training.report.importance import mean_effects
 from training.report.learning import Step, learning_chart
-
-_POSITIVES = {"bank": "subscribers", "churn": "churners", "repurchase": "repeat buyers"}
 
 
 class _Templates(PackageLoader):
@@ -46,7 +44,7 @@ def render_report(
     return page.render(
         name=name,
         manifest=manifest,
-        positives=_positives(manifest),
+        positives=wording_of(manifest).positives,
         campaign=Campaign(dataset.outcomes[held_out.rows], held_out, options),
         importance=[(fields[line], effects[line]) for line in order],
         distributions=[distribution_of(fields[i], profiles[i], len(dataset)) for i in order],
@@ -68,14 +66,6 @@ def _environment() -> Environment:
     environment.filters |= {"percent": _percent, "count": "{:,.0f}".format}
     environment.globals |= {"zip": zip, "PER": PER, "FEWEST_ROWS": FEWEST_ROWS}
     return environment
-
-
-def _positives(manifest: Manifest) -> str:
-    """The task's own word is used only where the outcome is a plain yes."""
-    outcome = manifest.outcome
-    if manifest.log or truth(word_key(outcome.positive)):
-        return _POSITIVES[manifest.task]
-    return f"“{outcome.column} = {outcome.positive}” cases"
 
 
 def _percent(share: float, digits: int = 1) -> str:

@@ -30,17 +30,18 @@ async function listModels(signal) {
 
 async function showModel(signal) {
   const model = await ask(`models/${picker.value}`, { signal });
-  const { metrics, outcome } = model;
+  const { metrics, wording } = model;
   fill(
     byId("version"),
-    `Version ${model.version} · ${model.method} · trained ${model.created.slice(0, 10)} · `,
-    `measured on ${count(metrics.rows)} held-out rows`,
+    `Version ${model.version} · ${model.method} · trained ${model.created.slice(0, 10)}`,
+    element("br"),
+    `The figures come from ${count(metrics.rows)} held-out rows.`,
   );
   fill(
     byId("quality"),
     figure(metrics.auc.toFixed(3), "AUC; 0.5 is chance"),
     figure(`${metrics.top_decile_lift.toFixed(1)}×`, "Lift in the top 10%"),
-    figure(percent(metrics.rate), `have ${outcome.column} = ${outcome.positive}`),
+    figure(percent(metrics.rate), `are ${wording.positives}`),
   );
   byId("sample").hidden = !model.sample;
   fill(

@@ -59,9 +59,8 @@ function scored(result) {
     const why = `This customer's state is “${state}”, so there is nothing to predict.`;
     return show(element("h2", {}, "No probability"), quiet(why), cautions);
   }
-  const { column, positive } = model.outcome;
   show(
-    element("h2", {}, `Chance of ${column} = ${positive}`),
+    element("h2", {}, `Chance of ${model.wording.event}`),
     element(
       "p",
       { className: "verdict" },
@@ -70,7 +69,7 @@ function scored(result) {
       badge(`Decile ${result.decile}`),
       state && badge(state),
     ),
-    quiet(`Customers are flagged from ${percent(model.threshold)} up. Decile 1 is the likeliest tenth.`),
+    quiet(`Customers are flagged from ${percent(model.threshold)} up. Decile 1 is the top tenth.`),
     cautions,
     element("h3", {}, "Why"),
     reasonsOf(result),

@@ -1,0 +1,114 @@
+"""The models behind the pages, and a browser tab that notes what it must not do."""
+
+import re
+
+import numpy as np
+import pandas as pd
+from playwright.sync_api import expect
+
+from tests.support import ROOT, propensity, saved
+
+KEY = "a-long-secret"
+EXAMPLES = ROOT / "examples"
+
+MARKUP = "<img src=x onerror=alert(1)>"
+QUOTED = "it's </pre><b>$(bold)</b>"
+RARE = "Wilhelmina Oddity"
+
+MODELS = ["bank", "churn", "repurchase"]
+
+
+def file_for(model, store):
+    return {
+        "bank": EXAMPLES / "synthetic_bank.csv",
+        "churn": EXAMPLES / "synthetic_churn.csv",
+        "repurchase": store.parent / "pairs.csv",
+        "awkward": store.parent / "awkward.csv",
+    }[model]
+
+
+def train_models(folder):
+    common = ["--method", "logistic", "--artifacts", folder / "store"]
+    propensity("train", "repurchase", saved(_pairs(), folder / "pairs.csv"), *common)
+    awkward = saved(_awkward(), folder / "awkward.csv")
+    propensity("train", "churn", awkward, "--name", "awkward", "--target", "是否流失", *common)
+
+
+def _pairs():
+    random = np.random.default_rng(0)
+    clicks, days = random.poisson(6, 600), random.integers(1, 6, 600)
+    return pd.DataFrame(
+        {
+            "user_id": np.arange(600) + 1000,
+            "merchant_id": random.integers(1, 9, 600),
+            "clicks": clicks,
+            "days": days,
+            "label": (random.random(600) < (clicks + 3 * days) / 25 - 0.35).astype(int),
+        }
+    )
+
+
+def _awkward():
+    random = np.random.default_rng(0)
+    plan, spend = random.choice(["金卡", QUOTED], 400), random.integers(1, 90, 400)
+    plan = np.where(np.arange(400) < 2, RARE, plan)
+    left = random.random(400) < spend / 150 + 0.3 * (plan == QUOTED)
+    return pd.DataFrame(
+        {
+            "id": [f"<i>{number:04}</i>" for number in range(400)],
+            "套餐": plan,
+            MARKUP: spend,
+            "__proto__": random.integers(0, 50, 400),
+            "<u>constant</u>": 1,
+            "是否流失": np.where(left, "是", "否"),
+        }
+    )
+
+
+class Visit:
+    def __init__(self, browser, server, **options):
+        origin = str(server.base_url).rstrip("/")
+        self.faults = []
+        self.context = browser.new_context(base_url=origin, **options)
+        self.context.route(re.compile(f"^(?!data:|(blob:)?{re.escape(origin)}/)"), self._refuse)
+        self.context.on("weberror", lambda failure: self.faults.append(str(failure.error)))
+        self.context.on("console", self._heard)
+        self.context.set_default_timeout(15_000)
+        self.page = self.context.new_page()
+
+    def _refuse(self, route):
+        self.faults.append(f"asked for {route.request.url}")
+        route.abort()
+
+    def _heard(self, message):
+        # A request that the policy blocks never reaches the route.
+        if "Content Security Policy" in message.text:
+            self.faults.append(message.text)
+
+
+def field(page, name):
+    return page.locator("#fields").get_by_role("textbox", name=name, exact=True)
+
+
+def choice(page, name):
+    return page.locator("#fields").get_by_role("combobox", name=name, exact=True)
+
+
+def choose_file(page, path):
+    expect(page.locator("#workspace")).to_be_visible()
+    page.set_input_files("#file", path)
+
+
+def downloaded(page):
+    with page.expect_download() as download:
+        page.get_by_role("button", name="Download").click()
+    return download.value
+
+
+def cells(page, table):
+    rows = page.locator(f"{table} tr:has(td)")
+    return rows.evaluate_all("rows => rows.map(row => [...row.cells].map(c => c.textContent))")
+
+
+def fits_the_width(page):
+    return page.evaluate("document.documentElement.scrollWidth <= innerWidth")

@@ -1,0 +1,128 @@
+import json
+import os
+import shutil
+import subprocess
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.pages.support import (
+    KEY,
+    MARKUP,
+    MODELS,
+    QUOTED,
+    RARE,
+    Visit,
+    choice,
+    field,
+)
+from tests.support import serving
+
+
+def shows_score_of(page, server, model, record):
+    answer = server.post(f"/predict/{model}?reasons=6", json=record, headers={"X-API-Key": KEY})
+    expect(page.locator("#answer")).not_to_have_class("stale")
+    expect(page.locator("#probability")).to_have_text(f"{answer.json()['probability']:.1%}")
+    return answer.json()
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_the_example_is_prefilled_and_scored(visit, service, model):
+    page, described = visit(service), service.get(f"/models/{model}").json()
+    page.get_by_role("combobox", name="Model").select_option(model)
+    expect(page.locator("#version")).to_contain_text(described["version"])
+    expect(page.locator("#quality")).to_contain_text(f"{described['metrics']['auc']:.3f}")
+    expect(page.locator("#sample")).to_be_hidden()
+    shows_score_of(page, service, model, described["example"])
+
+
+def test_reasons_are_bars_in_proportion(visit, service):
+    page = visit(service, "/#bank")
+    choice(page, "poutcome").select_option("success")
+    field(page, "campaign").fill("9")
+    page.keyboard.press("Enter")
+    record = service.get("/models/bank").json()["example"] | {"poutcome": "success", "campaign": 9}
+    first, second = shows_score_of(page, service, "bank", record)["reasons"][:2]
+    expect(page.locator(".reasons b")).to_have_text([first["field"], second["field"]])
+    widths = [bar.bounding_box()["width"] for bar in page.locator(".reasons i").all()]
+    assert widths[1] / widths[0] == pytest.approx(abs(second["effect"] / first["effect"]), abs=0.02)
+
+
+def test_errors_and_warnings_stand_beside_their_fields(visit, service):
+    page = visit(service, "/#bank")
+    age = field(page, "age")
+    age.fill("-4")
+    page.get_by_role("button", name="Score", exact=True).click()
+    expect(age).to_have_accessible_description("must be at least 0, not -4")
+    expect(age).to_be_focused()
+    expect(page.locator("#probability")).to_have_count(0)
+
+    age.fill("40")
+    field(page, "campaign").fill("5000")
+    page.keyboard.press("Enter")
+    expect(page.locator("#probability")).to_be_visible()
+    expect(page.locator("[aria-invalid=true]")).to_have_count(0)
+    expect(page.locator(".caution")).to_contain_text("5000 is far outside the training range")
+
+
+def test_names_and_values_stay_text(visit, service):
+    page = visit(service, "/#awkward")
+    field(page, MARKUP).fill("80")
+    field(page, "__proto__").fill("3")
+    choice(page, "套餐").select_option(RARE)
+    shows_score_of(page, service, "awkward", {"套餐": RARE, MARKUP: 80, "__proto__": 3})
+    expect(page.locator(".reasons")).to_contain_text(MARKUP)
+    expect(page.locator("img")).to_have_count(0)
+
+
+@pytest.mark.skipif(not shutil.which("curl"), reason="needs `curl` on the PATH")
+def test_the_curl_command_gives_the_same_score_and_hides_the_key(visit, locked):
+    page = visit(locked, "/#awkward")
+    page.get_by_label("API key").fill(KEY)
+    page.keyboard.press("Enter")
+    choice(page, "套餐").select_option(QUOTED)
+    expect(page.locator("#curl")).to_contain_text("$(bold)")
+    command = page.locator("#curl").text_content()
+    assert KEY not in command
+    variables = {"PATH": os.environ["PATH"], "PROPENSITY_KEY": KEY}
+    printed = subprocess.run(["sh", "-c", command], env=variables, capture_output=True, check=True)
+    expect(page.locator("#probability")).to_have_text(
+        f"{json.loads(printed.stdout)['probability']:.1%}"
+    )
+
+
+def test_the_key_is_asked_for_and_opens_the_report(visit, locked):
+    assert locked.get("/models/bank/report").status_code == 401
+    page = visit(locked, "/#bank")
+    page.get_by_label("API key").fill("错误")
+    page.keyboard.press("Enter")
+    expect(page.locator("#key-problem")).to_have_text("That key is not valid.")
+    page.keyboard.type(KEY)
+    page.keyboard.press("Enter")
+    expect(page.locator("#probability")).to_be_visible()
+
+    with page.expect_popup() as report:
+        page.get_by_role("link", name="Open the report").click()
+    expect(report.value.locator("h1")).to_contain_text("of subscribers")
+    expect(report.value.locator(".card").first).to_have_css("border-radius", "10px")
+    with page.expect_download() as saved:
+        page.get_by_role("link", name="Save the report").click()
+    served = locked.get("/models/bank/report", headers={"X-API-Key": KEY})
+    assert saved.value.path().read_bytes() == served.content
+
+    page.get_by_role("button", name="Forget the key").click()
+    expect(page.get_by_label("API key")).to_be_focused()
+
+
+def test_samples_are_marked(visit, tmp_path):
+    with serving(cwd=tmp_path) as samples:
+        page = visit(samples)
+        expect(page.locator("#sample")).to_contain_text("not trained on your customers")
+        expect(page.locator("#model option").first).to_contain_text("(sample)")
+
+
+def test_a_request_to_another_server_would_be_caught(browser, service, locked):
+    watched = Visit(browser, service)
+    watched.page.set_content(f"<img src='{locked.base_url.join('/health')}'>")
+    watched.context.close()
+    assert watched.faults == [f"asked for {locked.base_url.join('/health')}"]

@@ -1,0 +1,116 @@
+import html
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from playwright.sync_api import expect
+
+from tests.pages.support import MARKUP, MODELS, QUOTED, RARE, cells, fits_the_width
+from tests.support import manifest_of
+
+
+def table_in(report, name):
+    body = re.search(rf'<table id="{name}".*?</table>', report, re.DOTALL)[0]
+    rows = (re.findall(r"<td[^>]*>(.*?)</td>", row) for row in body.split("<tr"))
+    return [[html.unescape(cell) for cell in row] for row in rows if row]
+
+
+def number(text):
+    return float(text.replace(",", "").rstrip("%"))
+
+
+@pytest.fixture
+def report_on(train, tmp_path):
+    def run(frame, *flags):
+        train("churn", frame, *flags)
+        return next((tmp_path / "store").glob("churn/*/report.html")).read_text("utf-8")
+
+    return run
+
+
+@pytest.fixture
+def known():
+    """A fifth of the customers have complained. They churn at 80%, and the rest at 5%."""
+    random = np.random.default_rng(0)
+    complained = np.arange(2000) % 5 == 0
+    return pd.DataFrame(
+        {
+            "noise": random.normal(size=2000).round(3),
+            "complaints": complained * 1,
+            "visits": np.where(np.arange(2000) % 4 == 0, np.nan, random.poisson(3, 2000)),
+            "churn": (random.random(2000) < np.where(complained, 0.8, 0.05)).astype(int),
+        }
+    )
+
+
+def test_the_figures_are_those_of_the_data(report_on, known):
+    report = report_on(known, "--cost", 10, "--value", 25)
+    hits = known.churn[known.complaints > 0].sum()
+    reach = hits / known.churn.sum()
+    assert f"Contact the top 20% and reach {reach:.0%} of churners" in report
+    assert sum(number(row[1]) for row in table_in(report, "lift")) == pytest.approx(10, abs=0.05)
+    by_threshold = {row[0]: row[1:] for row in table_in(report, "thresholds")}
+    contacted, reached, hit_rate, profit = by_threshold["0.4"]
+    assert (contacted, reached, hit_rate) == ("20.0%", f"{reach:.1%}", f"{hits / 400:.1%}")
+    assert number(profit) == pytest.approx((25 * hits - 10 * 400) / 2, abs=0.5)
+    assert table_in(report, "importance")[0][0] == "complaints"
+    assert table_in(report, "missing") == [["visits", "25.0%"]]
+    assert re.search(rf"<td>1</td><td[^>]*>20.0%</td><td[^>]*>{hits / 400:.1%}<", report)
+    assert "train with <code>--learning-curve" in report
+
+
+def test_a_learning_curve_is_drawn_on_request(report_on, known):
+    report = report_on(known, "--learning-curve")
+    found = re.search(r"held-out AUC is (\S+) with (\S+) rows and (\S+) with ([\d,]+)", report)
+    assert number(found[2]) < 200
+    assert number(found[4]) == 1500
+    assert 0.78 < number(found[3]) < 0.93
+    assert "Profit" not in report
+
+
+def test_a_useless_model_promises_nothing(report_on, known):
+    report = report_on(known.drop(columns="complaints"))
+    assert "no better than chance" in report
+    assert "Contact the top" not in report
+
+
+def test_those_who_stay_are_not_called_churners(report_on, known):
+    report = report_on(known, "--positive", 0)
+    assert "of “churn = 0” cases" in report
+    assert "churners" not in report
+
+
+def test_it_holds_no_customer_and_no_path(service, store):
+    report = html.unescape(service.get("/models/awkward/report").text)
+    assert "propensity train churn awkward.csv --name awkward" in report
+    for private in (RARE, "<i>0", store.parent.name):
+        assert private not in report
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_it_is_one_small_file_of_the_version(service, store, model):
+    served = service.get(f"/models/{model}/report")
+    assert served.headers["content-type"] == "text/html; charset=utf-8"
+    assert served.content == next(store.glob(f"{model}/*/report.html")).read_bytes()
+    assert "report.html" in manifest_of(store, model)["checksums"]
+    assert len(served.content) < 200_000
+    assert not re.search(r'<script|src=|url\(|@import|href="(?!#|data:)|\bnan\b', served.text)
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_it_shows_on_a_phone(visit, service, model):
+    page = visit(service, f"/models/{model}/report", viewport={"width": 360, "height": 700})
+    for chart in ("Gains", "ROC", "Precision and recall", "Calibration"):
+        expect(page.get_by_role("img", name=f"{chart}:")).to_be_visible()
+    best = service.get(f"/models/{model}").json()["leaderboard"][0]
+    shown = [best["name"], f"{best['auc']:.4f}", f"±{best['spread']:.4f}"]
+    assert cells(page, "#leaderboard")[0][:3] == shown
+    assert fits_the_width(page)
+
+
+def test_names_and_values_stay_text(visit, service):
+    page = visit(service, "/models/awkward/report")
+    for text in (MARKUP, QUOTED, "<u>constant</u>", "套餐", "金卡"):
+        expect(page.get_by_role("cell", name=text, exact=True)).to_be_visible()
+    expect(page.locator("img, u")).to_have_count(0)

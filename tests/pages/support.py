@@ -15,7 +15,7 @@ MARKUP = "<img src=x onerror=alert(1)>"
 QUOTED = "it's </pre><b>$(bold)</b>"
 RARE = "Wilhelmina Oddity"
 
-MODELS = ["bank", "churn", "repurchase"]
+MODELS = ["bank", "churn", "repurchase", "calls", "shop"]
 
 
 def file_for(model, store):
@@ -23,6 +23,8 @@ def file_for(model, store):
         "bank": EXAMPLES / "synthetic_bank.csv",
         "churn": EXAMPLES / "synthetic_churn.csv",
         "repurchase": store.parent / "pairs.csv",
+        "calls": EXAMPLES / "synthetic_calls.csv",
+        "shop": EXAMPLES / "synthetic_shop.csv",
         "awkward": store.parent / "awkward.csv",
     }[model]
 
@@ -32,6 +34,12 @@ def train_models(folder):
     propensity("train", "repurchase", saved(_pairs(), folder / "pairs.csv"), *common)
     awkward = saved(_awkward(), folder / "awkward.csv")
     propensity("train", "churn", awkward, "--name", "awkward", "--target", "是否流失", *common)
+    for task, name, users in (
+        ("churn", "calls", "subscribers"),
+        ("repurchase", "shop", "shoppers"),
+    ):
+        flags = ["--events", "--horizon", 30, "--users", EXAMPLES / f"synthetic_{users}.csv"]
+        propensity("train", task, file_for(name, folder), *flags, "--name", name, *common)
 
 
 def _pairs():

@@ -83,7 +83,7 @@ def test_a_call_list_carries_columns_and_reasons(visit, locked, customers, tmp_p
     page.locator("[name=format]").select_option("xlsx")
     download = downloaded(page)
     assert download.suggested_filename == "名单-top-100.xlsx"
-    sheet = pd.read_excel(io.BytesIO(download.path().read_bytes()), engine="calamine")
+    sheet = pd.read_excel(io.BytesIO(download.path().read_bytes()), engine="openpyxl")
     assert sheet["rank"].tolist() == list(range(1, 101))
     assert {"姓名", "job", "reason_3_field"} < set(sheet)
 

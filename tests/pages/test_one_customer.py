@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shutil
 import subprocess
 
@@ -63,6 +64,28 @@ def test_errors_and_warnings_stand_beside_their_fields(visit, service):
     expect(page.locator("#probability")).to_be_visible()
     expect(page.locator("[aria-invalid=true]")).to_have_count(0)
     expect(page.locator(".caution")).to_contain_text("5000 is far outside the training range")
+
+
+def test_a_history_can_be_edited(visit, service):
+    record = service.get("/models/calls").json()["example"]
+    events = record["events"]
+    page = visit(service, "/#calls")
+    page.get_by_role("button", name="Remove this event").first.click()
+    page.get_by_role("button", name="Add an event").click()
+    page.keyboard.press("Control+a")
+    page.keyboard.type("soon\n")
+    time = field(page, "time").last
+    expect(time).to_have_accessible_description(re.compile("'soon' is not a"))
+
+    time.fill(record["as_of"])
+    page.keyboard.press("Enter")
+    edited = [*events[1:], events[-1] | {"time": record["as_of"]}]
+    shows_score_of(page, service, "calls", record | {"events": edited})
+
+    field(page, "as_of").fill("2024-09-30")
+    page.keyboard.press("Enter")
+    expect(page.locator("#answer")).to_contain_text("state is “churned”")
+    expect(page.locator("#probability")).to_have_count(0)
 
 
 def test_names_and_values_stay_text(visit, service):

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
-from tests.pages.support import MARKUP, MODELS, QUOTED, RARE, cells, fits_the_width
+from tests.pages.support import MARKUP, MODELS, QUOTED, RARE, cells, file_for, fits_the_width
 from tests.support import manifest_of
 
 
@@ -60,8 +60,9 @@ def test_the_figures_are_those_of_the_data(report_on, known):
     assert "train with <code>--learning-curve" in report
 
 
-def test_a_learning_curve_is_drawn_on_request(report_on, known):
-    report = report_on(known, "--learning-curve")
+@pytest.mark.parametrize("flags", [[], ["--ordered"]])
+def test_a_learning_curve_is_drawn_on_request(report_on, known, flags):
+    report = report_on(known, "--learning-curve", *flags)
     found = re.search(r"held-out AUC is (\S+) with (\S+) rows and (\S+) with ([\d,]+)", report)
     assert number(found[2]) < 200
     assert number(found[4]) == 1500
@@ -107,6 +108,18 @@ def test_it_shows_on_a_phone(visit, service, model):
     shown = [best["name"], f"{best['auc']:.4f}", f"±{best['spread']:.4f}"]
     assert cells(page, "#leaderboard")[0][:3] == shown
     assert fits_the_width(page)
+
+
+def test_a_log_shows_its_mixes_cutoffs_and_transitions(service, store):
+    report, log = service.get("/models/calls/report").text, manifest_of(store, "calls")["log"]
+    shown = [(row[0], row[-1]) for row in table_in(report, "cutoffs")]
+    assert shown == [(score["cutoff"], f"{score['auc']:.3f}") for score in log["cutoffs"]]
+    from_active = next(row for row in table_in(report, "transitions") if row[0] == "active")
+    assert from_active[-1] == f"{log['transitions']['active']['churned']:.1%}"
+    calls = (pd.read_csv(file_for("calls", store)).action == "call").sum()
+    assert f"<td>call</td><td>{calls:,}</td>" in report
+    titles = " ".join(re.findall(r'mix">\s*<h3>(.*?)<', service.get("/models/shop/report").text))
+    assert {"action", "age", "gender"} <= set(titles.lower().split())
 
 
 def test_names_and_values_stay_text(visit, service):

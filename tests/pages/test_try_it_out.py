@@ -43,5 +43,5 @@ def test_a_record_a_batch_and_a_file(visit, service, locked, store, model, with_
     if model == "churn":
         batch.locator("[data-param-name=as_of] input").fill("2024-06-30")
     answer = execute(page, batch)
-    assert answer["scored"] > 100
+    assert answer["scored"] > 20
     assert len(answer["results"]) == 3

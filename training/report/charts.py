@@ -55,7 +55,7 @@ class Chart:
     width: ClassVar = 440
     height: ClassVar = 280
     left: ClassVar = 62
-    right: ClassVar = 408
+    right: ClassVar = 400
     top: ClassVar = 10
     bottom: ClassVar = 234
 

@@ -10,8 +10,11 @@ import numpy as np
 from app.records.fields import CategoryField, DateField, Field, NumberField
 from app.scoring.drift import BINS, Profile
 
-FEWEST_ROWS = 10
+FEWEST_CUSTOMERS = 10
 """A smaller bin could point to a person, so it shows neither its value nor its outcome rate."""
+
+_EXACT_WHOLES = 2**24
+"""Every float32 beyond this is whole."""
 
 
 class Bin(NamedTuple):
@@ -26,7 +29,7 @@ class Distribution(NamedTuple):
     empty: float
 
 
-def distribution_of(field: Field, profile: Profile, rows: int) -> Distribution:
+def distribution_of(field: Field, profile: Profile, customers: int) -> Distribution:
     if isinstance(field, CategoryField):
         labels = _value_labels(field)
     else:
@@ -34,7 +37,7 @@ def distribution_of(field: Field, profile: Profile, rows: int) -> Distribution:
     *filled, empty = map(Bin, [*labels, "(empty)"], profile.shares, profile.rates)
 
     def is_small(found: Bin) -> bool:
-        return round(found.share * rows) < FEWEST_ROWS
+        return round(found.share * customers) < FEWEST_CUSTOMERS
 
     bins = [found for found in filled if not is_small(found)]
     if rest := sum(found.share for found in filled if is_small(found)):
@@ -53,7 +56,7 @@ def _value_labels(field: CategoryField) -> list[str]:
 
 def _range_labels(field: NumberField | DateField, profile: Profile) -> list[str]:
     """A bin holds the values above one edge, up to and including the next."""
-    if profile.whole:
+    if profile.whole and max(map(abs, profile.edges)) < _EXACT_WHOLES:
         ends = [math.floor(edge) for edge in profile.edges]
         first = f"{ends[0]}" if ends[0] == field.low else f"up to {ends[0]}"
         between = [f"{a + 1} to {b}" if b > a + 1 else f"{b}" for a, b in pairwise(ends)]
@@ -69,7 +72,7 @@ def _range_labels(field: NumberField | DateField, profile: Profile) -> list[str]
 def _distinguished(numbers: Sequence[float]) -> list[str]:
     """Written with the fewest digits that tell them apart."""
     for digits in range(4, 10):
-        texts = [np.format_float_positional(n, digits, fractional=False, trim="-") for n in numbers]
+        texts = [f"{float(f'{number:.{digits}g}'):,.10g}" for number in numbers]
         if len(set(texts)) == len(texts):
             break
     return texts

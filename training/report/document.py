@@ -14,9 +14,12 @@ from training.dataset import Dataset
 from training.fitting import HeldOut
 from training.options import FitOptions
 from training.report.campaign import PER, Campaign
-from training.report.distributions import FEWEST_ROWS, distribution_of
+from training.report.cutoffs import cutoff_chart
+from training.report.distributions import FEWEST_CUSTOMERS, distribution_of
 from training.report.importance import mean_effects
 from training.report.learning import Step, learning_chart
+
+_LOG_FEATURES = 60
 
 
 class _Templates(PackageLoader):
@@ -40,6 +43,9 @@ def render_report(
     effects = mean_effects(blend, dataset)
     order = np.argsort(-effects, kind="stable").tolist()
     fields, profiles = manifest.record.fields, manifest.profiles
+    # A log gives a customer a row at every cutoff, and hundreds of features that matter little.
+    customers = len(np.unique(dataset.groups)) if dataset.log else len(dataset)
+    shown = order[:_LOG_FEATURES] if dataset.log else order
     page = _environment().get_template("report.html")
     return page.render(
         name=name,
@@ -47,11 +53,12 @@ def render_report(
         positives=wording_of(manifest).positives,
         campaign=Campaign(dataset.outcomes[held_out.rows], held_out, options),
         importance=[(fields[line], effects[line]) for line in order],
-        distributions=[distribution_of(fields[i], profiles[i], len(dataset)) for i in order],
+        distributions=[distribution_of(fields[i], profiles[i], customers) for i in shown],
         training_rate=dataset.outcomes.mean(),
         forward=dataset.forward is not None,
         curve=curve,
         curve_chart=learning_chart(curve) if curve else None,
+        cutoff_chart=cutoff_chart,
         theme=(files("app.api") / "static" / "theme.css").read_text("utf-8"),
     ).encode(errors="replace")
 
@@ -64,7 +71,7 @@ def _environment() -> Environment:
         trim_blocks=True,
     )
     environment.filters |= {"percent": _percent, "count": "{:,.0f}".format}
-    environment.globals |= {"zip": zip, "PER": PER, "FEWEST_ROWS": FEWEST_ROWS}
+    environment.globals |= {"zip": zip, "PER": PER, "FEWEST_CUSTOMERS": FEWEST_CUSTOMERS}
     return environment
 
 

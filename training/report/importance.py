@@ -8,7 +8,7 @@ from app.scoring.reasons import Explainer
 from training.dataset import Dataset
 
 _MOST_ROWS = 400
-_FEWEST_ROWS = 40
+_FEWEST_ROWS = 10
 _MICROSECONDS = 1e6
 
 

@@ -15,6 +15,7 @@ from training.progress import Progress
 from training.report.charts import Axis, Chart, Line
 
 _SIXTEENTHS = (1, 2, 4, 8, 16)
+_FOLDS = 3
 
 
 class Step(NamedTuple):
@@ -30,19 +31,19 @@ def learning_curve(dataset: Dataset, options: FitOptions, progress: Progress) ->
     else:
         is_test = deal_folds(dataset.outcomes, dataset.groups, 4, options.seed) == 0
         pool, test = dataset.subset(~is_test), dataset.subset(is_test)
-    dealt = deal_folds(pool.outcomes, pool.groups, _SIXTEENTHS[-1], options.seed)
-    quicker = replace(options, tune=False, folds=3)
-    steps = {}
+    dealt = deal_folds(pool.outcomes, np.arange(len(pool)), _SIXTEENTHS[-1], options.seed)
+    quicker = replace(options, tune=False, folds=_FOLDS)
+    steps = []
     progress.start("Drawing the learning curve", len(_SIXTEENTHS))
     for sixteenths in _SIXTEENTHS:
         part = pool.subset(dealt < sixteenths)
         classes = part.groups[part.outcomes], part.groups[~part.outcomes]
-        if min(len(np.unique(groups)) for groups in classes) >= FEWEST_OF_A_CLASS:
+        if all(len(c) >= FEWEST_OF_A_CLASS and len(np.unique(c)) >= _FOLDS for c in classes):
             blend = fit(part, quicker, Progress()).export()
             areas = (auc(rows.outcomes, blend.probability(rows.values)) for rows in (part, test))
-            steps[len(part)] = Step(len(part), *areas)
+            steps.append(Step(len(part), *areas))
         progress.advance()
-    return list(steps.values())
+    return steps if len(steps) > 1 else []
 
 
 def learning_chart(steps: Sequence[Step]) -> Chart:

@@ -37,8 +37,10 @@ export const percent = (share) =>
 
 export const spell = (value) =>
   typeof value === "number" && !Number.isInteger(value) && Math.abs(value) < 1000
-    ? String(Number(value.toPrecision(5)))
+    ? String(Number(value.toPrecision(4)))
     : String(value ?? "empty");
+
+export const readsLog = (model) => "events" in model.record_schema.properties;
 
 export const describe = (problems) =>
   problems.map(({ field, message }) => (field ? `${field}: ${message}` : message)).join("; ");

@@ -1,6 +1,6 @@
 // Scores a file. The page never reads the file or its scores, so their size cannot slow it:
 // one request brings a summary, and another brings the download.
-import { byId, element, failure, fill } from "./dom.js";
+import { byId, element, failure, fill, readsLog } from "./dom.js";
 import { countsOf, findingsOf } from "./findings.js";
 import { ask, Latest, NAMED_OPTION, Refusal, send } from "./service.js";
 
@@ -15,7 +15,8 @@ let shown;
 
 export function showFile(chosen) {
   model = chosen;
-  const rows = "events" in model.record_schema.properties ? "event" : "customer";
+  const pairs = model.task === "repurchase" ? ", or for each user and merchant" : "";
+  const rows = readsLog(model) ? `event${pairs}` : "customer";
   byId("file-hint").textContent = `CSV, Excel, Parquet or JSON Lines, with one row for each ${rows}`;
   choose(undefined);
 }

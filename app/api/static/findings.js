@@ -1,5 +1,5 @@
 // Shows what the service found in a file.
-import { badge, count, describe, element, figure, notice, percent, quiet, spell, table } from "./dom.js";
+import { badge, count, describe, element, figure, notice, percent, quiet, readsLog, spell, table } from "./dom.js";
 
 const IDS = ["id", "user_id", "merchant_id"];
 
@@ -15,8 +15,10 @@ export const countsOf = ({ scored, flagged, failed, warned }) => [
 // `reword` turns the options that a message names into the page's own.
 export function findingsOf(batch, model, reword) {
   // A log has many lines for a customer, so a result's position is not a row of the file.
-  const numbered = !("events" in model.record_schema.properties);
+  const numbered = !readsLog(model);
+  const lapsed = "Those who have already churned count as scored, but get no probability.";
   return [
+    readsLog(model) && model.task === "churn" && quiet(lapsed),
     ...(batch.notes ?? []).map((note) => notice(`Note: ${note}.`)),
     ...failedRows(batch, numbered, reword),
     ...topCustomers(batch.results, numbered),

@@ -9,7 +9,8 @@ const allows = (schema, type) => [schema.type].flat().includes(type);
 export function recordForm(schema, example) {
   const parts = partsOf(schema, example);
   return {
-    nodes: parts.map((part) => part.labelled()),
+    // A list takes the whole width, so it goes last.
+    nodes: parts.map((part) => part.labelled()).sort((a, b) => a.matches(".list") - b.matches(".list")),
     read: () => valuesOf(parts),
     // Puts each problem beside its field, and gives back those that have none.
     mark(problems) {

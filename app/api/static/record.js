@@ -1,5 +1,5 @@
 // Scores one customer.
-import { badge, byId, describe, element, failure, fill, notice, percent, quiet, row, spell } from "./dom.js";
+import { badge, byId, count, describe, element, failure, fill, notice, percent, quiet, row, spell } from "./dom.js";
 import { recordForm } from "./form.js";
 import { ask, key, Latest, NAMED_OPTION } from "./service.js";
 
@@ -16,6 +16,7 @@ export function showRecord(chosen) {
   form = recordForm(model.record_schema, model.example);
   fill(byId("fields"), form.nodes);
   fill(answer);
+  fill(byId("hint"));
   score();
 }
 
@@ -52,7 +53,7 @@ function refused({ message, errors }) {
 }
 
 function scored(result) {
-  const { probability, state, warnings = [] } = result;
+  const { probability, state, expected_days_to_next_event: wait, warnings = [] } = result;
   form.mark(warnings.map((warning) => ({ ...warning, warning: true })));
   const cautions = warnings.map((warning) => notice(describe([warning])));
   if (probability === null) {
@@ -70,31 +71,42 @@ function scored(result) {
       state && badge(state),
     ),
     quiet(`Customers are flagged from ${percent(model.threshold)} up. Decile 1 is the top tenth.`),
+    wait > 0 && quiet(`The next event is expected in about ${count(Math.ceil(wait))} day(s).`),
     cautions,
     element("h3", {}, "Why"),
     reasonsOf(result),
   );
 }
 
-function reasonsOf({ reasons, base_probability }) {
-  const telling = reasons.filter(({ effect }) => Math.abs(effect) >= 0.00005);
+function reasonsOf({ probability, reasons, base_probability }) {
+  const named = reasons.map(({ field, value, effect }) => ({
+    label: [element("b", {}, field), ` ${spell(value)}`],
+    effect,
+  }));
+  const rest = reasons.reduce((gap, { effect }) => gap - effect, probability - base_probability);
+  const telling = [...named, { label: "All the other fields", effect: rest }].filter(
+    ({ effect }) => Math.abs(effect) >= 0.00005,
+  );
   if (!telling.length) return quiet("This is a typical customer. Change a field to see its effect.");
-  const largest = Math.abs(telling[0].effect);
-  const lines = telling.map(({ field, value, effect }) => {
+  const largest = Math.max(...telling.map(({ effect }) => Math.abs(effect)));
+  const lines = telling.map(({ label, effect }) => {
     const bar = element("i", { className: effect < 0 ? "down" : "up" });
     bar.style.setProperty("--size", Math.abs(effect) / largest);
     return row([
-      [element("b", {}, field), ` ${spell(value)}`],
+      label,
       element("div", { className: "track" }, bar),
       `${effect < 0 ? "−" : "+"}${Math.abs(100 * effect).toFixed(largest < 0.05 ? 2 : 1)}`,
     ]);
   });
   return [
-    quiet(`The largest effects, in points, from a typical customer's ${percent(base_probability)}.`),
+    quiet(`Effects, in percentage points, from a typical customer's ${percent(base_probability)}.`),
     element("table", { className: "reasons" }, lines),
   ];
 }
 
+byId("fields").addEventListener("focusin", ({ target }) => {
+  fill(byId("hint"), target.title);
+});
 byId("record").addEventListener("input", edited);
 byId("record").addEventListener("change", score);
 byId("record").addEventListener("submit", async (event) => {

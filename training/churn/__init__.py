@@ -1,0 +1,1 @@
+"""Turns an event log into labelled rows for the trainer."""

@@ -1,0 +1,45 @@
+"""Chooses the cutoffs at which a log is labelled, and how far back each looks."""
+
+from dataclasses import dataclass
+
+from app.errors import InputError
+from app.records.dates import day_of
+
+_HORIZONS_NEEDED = 3
+_MOST_CUTOFFS = 24
+_CUTOFFS_A_HORIZON = 6
+
+
+@dataclass(frozen=True)
+class Calendar:
+    """Days count from 1970. A cutoff is the end of its day."""
+
+    horizon: int
+    first_day: int
+    last_day: int
+    cutoffs: list[int]
+
+    @property
+    def look_back(self) -> int:
+        """Never more than training has seen, or serving would meet larger counts than it did."""
+        return min(max(6 * self.horizon, 180), self.cutoffs[-1] - self.first_day + 1)
+
+
+def plan_calendar(first_day: int, last_day: int, horizon: int) -> Calendar:
+    length = last_day - first_day + 1
+    if length < _HORIZONS_NEEDED * horizon:
+        longest = length // _HORIZONS_NEEDED
+        remedy = f"the longest that would work is --horizon {longest}" if longest else "none fits"
+        raise InputError(
+            f"the log is too short for this horizon: it covers {length} day(s), from "
+            f"{day_of(first_day)} to {day_of(last_day)}. Training needs three horizons (one of "
+            f"activity, one to learn from and one to be judged on), so {remedy}"
+        )
+    last = last_day - horizon
+    first = max(first_day + horizon - 1, last - max(4 * horizon, 365))
+    step = max(horizon // _CUTOFFS_A_HORIZON, (last - first) // _MOST_CUTOFFS + 1)
+    step += step % 7 == 0  # Or every cutoff would fall on the same day of the week.
+    cutoffs = sorted(range(last, first - 1, -step))
+    if cutoffs[0] > last - horizon:
+        cutoffs.insert(0, first)
+    return Calendar(horizon, first_day, last_day, cutoffs)

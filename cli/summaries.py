@@ -7,6 +7,8 @@ from app.scoring.manifest import Log, Manifest, Metrics
 from cli.terminal import say, say_table
 from training.dataset import Dataset
 
+_MOST_NAMES = 60
+
 
 def say_dataset(dataset: Dataset) -> None:
     outcome = dataset.outcome
@@ -17,7 +19,8 @@ def say_dataset(dataset: Dataset) -> None:
         kinds.setdefault(_kind(field), []).append(field.name)
     say("Fields:")
     for kind, names in kinds.items():
-        listing = f"{kind}: {', '.join(names)}"
+        rest = f" and {len(names) - _MOST_NAMES:,} more" if len(names) > _MOST_NAMES else ""
+        listing = f"{kind}: {', '.join(names[:_MOST_NAMES])}{rest}"
         indents = {"initial_indent": "  ", "subsequent_indent": "    "}
         say(textwrap.fill(listing, 100, break_on_hyphens=False, **indents))  # type: ignore[arg-type]
     if dataset.left_out:

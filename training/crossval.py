@@ -59,7 +59,7 @@ def cross_validate(
     progress: Progress,
 ) -> list[Trial]:
     """`tests` are each fold's rows. The encoding too is fitted afresh without them."""
-    views = {candidate.learner.view for candidate in candidates}
+    views = {candidate.knobs.view for candidate in candidates}
 
     def jobs() -> Iterator[Any]:
         for fold, test in enumerate(tests):
@@ -71,7 +71,7 @@ def cross_validate(
                 for view in views
             }
             for candidate in candidates:
-                seen, unseen = features[candidate.learner.view]
+                seen, unseen = features[candidate.knobs.view]
                 yield delayed(_trace)(
                     candidate, seen, training.outcomes, unseen, held_out.outcomes, seed + fold
                 )

@@ -64,6 +64,9 @@ def evaluate(
     trained = models[0].manifest.outcome
     notes: list[str] = []
     scored = [_score(m, source, options, settings, target or trained.column, notes) for m in models]
+    if (log := models[0].manifest.log) and log.horizon and scored[0].outcomes.is_null().all():
+        remedy = f"give an --as-of at least {log.horizon} days before its last day"
+        raise InputError(f"the log does not yet show the outcomes; {remedy}")
     known, _ = read_outcomes(scored[0].outcomes, positive or trained.positive)
     failed = np.isnan([each.probability for each in scored]).any(axis=0)
     if failed.any():

@@ -57,12 +57,14 @@ class Fitted:
 
     def probability(self, values: Matrix) -> Floats:
         """As the libraries compute it."""
-        features = (self.encoding.features(values, learner.view) for learner in self.learners)
+        features = (self.encoding.features(values, learner.knobs.view) for learner in self.learners)
         log_odds = [m.log_odds(shown) for m, shown in zip(self.learners, features, strict=True)]
         return self.combiner.probability(np.array(log_odds))
 
     def export(self) -> Blend:
-        members = [m.export().moved(np.array(self.encoding.lines[m.view])) for m in self.learners]
+        members = [
+            m.export().moved(np.array(self.encoding.lines[m.knobs.view])) for m in self.learners
+        ]
         recipe, moved = self.encoding.builder.pruned(line for m in members for line in m.lines)
         return Blend(recipe, tuple(member.moved(moved) for member in members), self.combiner)
 
@@ -90,7 +92,7 @@ def fit(dataset: Dataset, options: FitOptions, progress: Progress, label: str = 
 
     chosen = np.flatnonzero(choices.shares).tolist()
     progress.start(f"Refitting{label or ' on all rows'}", len(chosen))
-    encoding = Encoding(dataset, {trials[i].candidate.learner.view for i in chosen}, options.seed)
+    encoding = Encoding(dataset, {trials[i].candidate.knobs.view for i in chosen}, options.seed)
     learners = []
     for learner in Parallel(cores(), prefer="threads", return_as="generator", batch_size=1)(
         delayed(_refit)(
@@ -135,7 +137,7 @@ def _log_odds(trials: list[Trial], stages: list[int], folds: Sequence[int]) -> F
 def _refit(
     candidate: Candidate, stage: int, encoding: Encoding, outcomes: Bools, seed: int
 ) -> Learner[Any]:
-    features = encoding.training_features(candidate.learner.view)
+    features = encoding.training_features(candidate.knobs.view)
     learner = candidate.learner(candidate.knobs, features, outcomes, seed)
     learner.grow(candidate.learner.refit_rounds(candidate.knobs, stage))
     return learner

@@ -51,13 +51,13 @@ class ImprovedBalancedRandomForest(ClassifierMixin, BaseEstimator):
 
     def __init__(
         self,
-        n_estimators: int = 200,
+        n_estimators: int = 300,
         *,
         m: float = 0.5,
         d: float = 0.4,
-        max_features: float | str | None = "sqrt",
-        min_samples_leaf: int = 10,
-        max_samples: float = 1.0,
+        max_features: float | str | None = 0.3,
+        min_samples_leaf: int = 20,
+        max_samples: float = 0.4,
         weighting: Literal["opposite", "same"] = "opposite",
         calibrate: bool = True,
         n_jobs: int | None = None,

@@ -14,9 +14,12 @@ from training.tuning import variants
 METHODS = ("auto", "bagging", *LEARNERS)
 
 _BAGGING = ("logistic", "forest", "lightgbm", "xgboost")
-_SERVING_MICROSECONDS = 3.5
+_SMALL_TABLE = 5000
+_SERVING_MICROSECONDS = 3.0
 _PLANNED_CORES = 2
-_DEFAULT_BUDGET = 100.0
+_TABLE_BUDGET = 80.0
+_LOG_BUDGET = 45.0
+"""A log is fitted twice, and its features take time too."""
 _TUNING_BUDGET = 300.0
 _MOST_VARIANTS = 15
 
@@ -45,7 +48,8 @@ def check_method(options: FitOptions) -> None:
 
 
 def make_plan(dataset: Dataset, options: FitOptions) -> Plan:
-    budget = options.time_budget or (_TUNING_BUDGET if options.tune else _DEFAULT_BUDGET)
+    usual = _LOG_BUDGET if dataset.log else _TABLE_BUDGET
+    budget = options.time_budget or (_TUNING_BUDGET if options.tune else usual)
     rarer = int(min(dataset.outcomes.sum(), (~dataset.outcomes).sum()))
     if options.folds and options.folds > rarer:
         raise InputError(
@@ -78,16 +82,25 @@ def _candidates(options: FitOptions, rows: int, haste: int) -> list[Candidate]:
     return [_hastened(candidate, haste).changed(**options.parameters) for candidate in chosen]
 
 
-def _portfolio(rows: int) -> list[Candidate]:  # noqa: ARG001
+def _portfolio(rows: int) -> list[Candidate]:
     """In the order in which they earn their time."""
-    return [
+    portfolio = [
         Candidate.of("lightgbm"),
         Candidate.of("mlp"),
         Candidate.of("logistic"),
-        Candidate.of("ibrf"),
+        Candidate.of("lightgbm-loose", leaves=24, penalty=0.1, leaf_rows=5),
+        Candidate.of("lightgbm-shallow", leaves=4, rate=0.08),
+        Candidate.of("ibrf", trees=120),
         Candidate.of("xgboost"),
-        Candidate.of("forest"),
+        Candidate.of("forest", trees=100),
     ]
+    if rows < _SMALL_TABLE:
+        # A small table is often nearly separable, and there the usual restraint costs accuracy.
+        portfolio += [
+            Candidate.of("forest-loose", random_cuts=True, feature_share=0.4, leaf_rows=1),
+            Candidate.of("mlp-loose", penalty=3, ramps=False),
+        ]
+    return portfolio
 
 
 def _hastened(candidate: Candidate, haste: int) -> Candidate:

@@ -14,6 +14,7 @@ from app.api.monitoring import Monitor
 from app.api.openapi import routes as openapi
 from app.api.registry import Registry
 from app.api.scoring import ScoringRoutes
+from app.records import documents
 from app.settings import Settings
 
 _SWITCH_SECONDS = 0.0005
@@ -26,6 +27,7 @@ def create_app(settings: Settings) -> FastAPI:
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         sys.setswitchinterval(_SWITCH_SECONDS)
+        documents.warm_up(settings)
         with registry.following():
             # Parsing a batch makes many objects, and each collection would walk the libraries too.
             gc.freeze()

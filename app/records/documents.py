@@ -93,6 +93,11 @@ def split_batch(body: bytes, settings: Settings, *, any_list: bool = False) -> R
     return RecordList(body, bounds, envelope)
 
 
+def warm_up(settings: Settings) -> None:
+    """Load the kernel, so that no request waits for it."""
+    split_batch(b"[]", settings)
+
+
 def unnest(record: dict[str, Any]) -> dict[str, Any]:
     """Lift HubSpot's `properties`, whose webhooks also wrap each as `{"value": ...}`."""
     properties = record.get("properties")

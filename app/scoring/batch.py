@@ -8,7 +8,7 @@ import polars as pl
 from pydantic_core import to_json
 
 from app.arrays import Floats, Ints
-from app.errors import InputError, Problem, describe, option
+from app.errors import InputError, Problem, describe, listed, option
 from app.records.documents import RecordList, unnest
 from app.records.files.table import Table
 from app.records.files.writer import write_frames
@@ -60,6 +60,8 @@ class BatchJob:
                 raise InputError(f"cannot carry: {no_such_column(name, table.columns)}")
 
         def score(rows: Rows, cells: pl.DataFrame) -> tuple[_Part, Floats]:
+            if absent := [name for name in sources.values() if name not in cells.columns]:
+                raise InputError(f"cannot carry {listed(absent)}: a log has many rows a customer")
             columns = (cells[str(source)].cast(pl.String) for source in sources.values())
             return self._score(rows, {c.name: c.replace(ABSENT, None) for c in columns})
 

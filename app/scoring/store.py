@@ -31,13 +31,11 @@ class Store:
     def for_scoring(cls, chosen: Path | None) -> "Store":
         """The samples stand in only if no folder was chosen and nothing has been trained."""
         own = cls.for_training(chosen)
-        if chosen or own.names():
-            return own
-        return cls(next(filter(Path.is_dir, _SAMPLES), own.root))
+        return own if chosen or own.names() else cls.samples()
 
-    @property
-    def holds_samples(self) -> bool:
-        return self.root in _SAMPLES
+    @classmethod
+    def samples(cls) -> "Store":
+        return cls(next(filter(Path.is_dir, _SAMPLES), _SAMPLES[0]))
 
     def names(self) -> list[str]:
         return [name for name in _folders(self.root) if _is_name(name) and self.versions(name)]

@@ -15,6 +15,10 @@ from training.encoding.views import View
 class Knobs(BaseModel, extra="forbid", frozen=True, allow_inf_nan=False):
     """A method's parameters, as `--param NAME=VALUE` sets them."""
 
+    @property
+    def view(self) -> View:
+        return View.TREES
+
 
 K = TypeVar("K", bound=Knobs)
 
@@ -23,7 +27,6 @@ class Learner(ABC, Generic[K]):
     """One fit of one method. It grows in stages, and cross-validation chooses where to stop."""
 
     knobs_type: ClassVar[type[Knobs]]
-    view: ClassVar[View] = View.TREES
     search: ClassVar[dict[str, Sequence[object]]]
     """The values that `--tune` draws from."""
     patience: ClassVar[int] = 0

@@ -49,7 +49,7 @@ class _Boosting(Learner[B]):
     @classmethod
     def seconds(cls, knobs: B, rows: int, fields: int) -> float:
         rounds = knobs.trees or 16 / knobs.rate
-        return rounds * (2e-4 + rows * (2.5e-8 + 1.2e-9 * fields * knobs.feature_share))
+        return rounds * (2e-4 + rows * (3e-8 + 4e-9 * fields * knobs.feature_share))
 
     @classmethod
     def stages(cls, knobs: B) -> Sequence[int]:

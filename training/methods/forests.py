@@ -19,6 +19,7 @@ class _ForestKnobs(Knobs, frozen=True):
     feature_share: Share | None = None
     """Tried at each split. By default, the square root of their number."""
     leaf_rows: PositiveInt = 10
+    row_share: Share = 1.0
     tree_rows: PositiveInt = 20_000
     """The most rows that one tree draws."""
 
@@ -28,6 +29,10 @@ class ForestKnobs(_ForestKnobs, frozen=True):
 
 
 class IbrfKnobs(_ForestKnobs, frozen=True):
+    trees: Annotated[PositiveInt, Field(le=5000)] = 300
+    feature_share: Share | None = 0.3
+    leaf_rows: PositiveInt = 20
+    row_share: Share = 0.4
     m: Annotated[float, Field(gt=0, lt=1)] = 0.5
     d: Annotated[float, Field(ge=0, le=1)] = 0.4
     weighting: Literal["opposite", "same"] = "opposite"
@@ -48,7 +53,8 @@ class _Forest(Learner[F]):
     @classmethod
     def seconds(cls, knobs: F, rows: int, fields: int) -> float:
         tried = fields * knobs.feature_share if knobs.feature_share else fields**0.5
-        return knobs.trees * (1e-3 + 1e-8 * rows + 3e-7 * min(rows, knobs.tree_rows) * tried)
+        drawn = min(rows * knobs.row_share, knobs.tree_rows)
+        return knobs.trees * (1e-3 + 3e-8 * rows + 2.5e-7 * drawn * tried)
 
     def step(self) -> None:
         self._model.fit(self.features, self.outcomes)
@@ -64,7 +70,7 @@ class _Forest(Learner[F]):
             "n_estimators": self.knobs.trees,
             "max_features": self.knobs.feature_share or "sqrt",
             "min_samples_leaf": min(self.knobs.leaf_rows, max(len(self.outcomes) // 100, 1)),
-            "max_samples": min(self.knobs.tree_rows / len(self.outcomes), 1.0),
+            "max_samples": min(self.knobs.tree_rows / len(self.outcomes), self.knobs.row_share),
             "random_state": self.seed,
             # Folds already run side by side; only the final fit has cores to spare.
             "n_jobs": cores() if self.held_out is None else 1,

@@ -20,10 +20,13 @@ class LogisticKnobs(Knobs, frozen=True):
     penalty: PositiveFloat = 1000
     """The L2 penalty of the first round. Each round eases it threefold."""
 
+    @property
+    def view(self) -> View:
+        return View.CURVED
+
 
 class Logistic(Learner[LogisticKnobs]):
     knobs_type = LogisticKnobs
-    view = View.CURVED
     search: ClassVar = {"penalty": (300, 500, 2000, 10_000)}
     patience = 1
 

@@ -37,11 +37,16 @@ class MlpKnobs(Knobs, frozen=True):
     rate: Annotated[PositiveFloat, Field(le=1)] = 0.002
     penalty: NonNegativeFloat = 30
     """L2, against the loss summed over all rows, so it matters less as the table grows."""
+    ramps: bool = True
+    """Whether each number also comes cut into ramps, which lets a small network learn steps."""
+
+    @property
+    def view(self) -> View:
+        return View.CURVED if self.ramps else View.SCALED
 
 
 class Mlp(Learner[MlpKnobs]):
     knobs_type = MlpKnobs
-    view = View.SCALED
     search: ClassVar = {
         "layers": ((32,), (64, 32), (128, 64), (64, 64, 32)),
         "rate": (0.001, 0.002, 0.005),
@@ -51,8 +56,8 @@ class Mlp(Learner[MlpKnobs]):
 
     @classmethod
     def seconds(cls, knobs: MlpKnobs, rows: int, fields: int) -> float:
-        widths = np.array([2 * fields, *knobs.layers])
-        return 0.3 + rows * (1e-5 + 2e-9 * float(widths[:-1] @ widths[1:]))
+        widths = np.array([2 * fields + knobs.ramps * 6 * min(fields, 40), *knobs.layers])
+        return 0.3 + rows * (1e-5 + 1.5e-9 * float(widths[:-1] @ widths[1:]))
 
     @classmethod
     def stages(cls, knobs: MlpKnobs) -> Sequence[int]:  # noqa: ARG003

@@ -8,7 +8,8 @@ import numpy as np
 import polars as pl
 
 from app.arrays import Floats, Ints
-from app.records.fields import BaseField, Cells, Rules
+from app.records.fields import BaseField, Rules
+from app.records.shortcuts import Cells
 
 
 class Column(NamedTuple):

@@ -5,7 +5,6 @@ converts the cells that plainly need no judgement and leaves NaN for `read` to s
 """
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from dataclasses import field as default
 from functools import cached_property
@@ -21,15 +20,13 @@ from app.errors import listed, option, shown
 from app.records import dates
 from app.records.notation import Notation
 from app.records.numbers import read_number
+from app.records.shortcuts import NUMBER_TYPES, Cells, plain_days, plain_numbers
 from app.records.words import ABSENT, NOTHING, as_text, truth, word_key
-
-Cells = Sequence[Any] | pl.Series
 
 UNSEEN = -1.0
 """The code of a category value that training never saw."""
 
 _LARGEST = float(np.finfo(np.float32).max)
-_NUMBER_TYPES = {int, float}
 
 
 @dataclass(frozen=True, slots=True)
@@ -112,7 +109,7 @@ class NumberField(RangedField, frozen=True):
             if self._means_nothing(cell):
                 return math.nan
             number = read_number(cell, rules.notation.decimal, self.percent)
-        elif type(cell) in _NUMBER_TYPES:
+        elif type(cell) in NUMBER_TYPES:
             number = cell
         else:
             raise ValueError(f"{as_text(cell)} is not a number")
@@ -125,7 +122,7 @@ class NumberField(RangedField, frozen=True):
         raise ValueError(f"must be {bound}, not {shown(cell)}")
 
     def read_plain(self, cells: Cells, rules: Rules) -> Floats:
-        numbers = _plain_numbers(cells, rules.notation)
+        numbers = plain_numbers(cells, rules.notation.decimal)
         least, most = max(self.usual[0], self.possible[0]), min(self.usual[1], self.possible[1])
         return np.where((numbers >= least) & (numbers <= most), numbers, np.nan)
 
@@ -149,6 +146,10 @@ class DateField(RangedField, frozen=True):
             return math.nan
         day = dates.day_number(dates.read_date(text, rules.notation.dates))
         return float(_as_of(rules) - day)
+
+    def read_plain(self, cells: Cells, rules: Rules) -> Floats:
+        ages = _as_of(rules) - plain_days(cells, rules.notation.dates)
+        return np.where((ages >= self.usual[0]) & (ages <= self.usual[1]), ages, np.nan)
 
     def caution(self, value: float) -> str | None:
         if value < self.usual[0] or value > self.usual[1]:
@@ -228,16 +229,3 @@ Field = Annotated[NumberField | DateField | CategoryField, pydantic.Field(discri
 
 def _as_of(rules: Rules) -> int:
     return dates.today() if rules.as_of is None else rules.as_of
-
-
-def _plain_numbers(cells: Cells, notation: Notation) -> Floats:
-    if isinstance(cells, pl.Series):
-        if notation.decimal == "," and cells.dtype == pl.String:
-            cells = cells.str.replace_many([".", ","], ["?", "."])
-        return cells.cast(pl.Float64, strict=False).to_numpy()
-    if not set(map(type, cells)) <= _NUMBER_TYPES:
-        cells = [cell if type(cell) in _NUMBER_TYPES else math.nan for cell in cells]
-    try:
-        return np.fromiter(cells, float, len(cells))
-    except OverflowError:
-        return np.full(len(cells), np.nan)

@@ -12,13 +12,14 @@ import polars as pl
 from app.errors import InputError, describe
 from app.records.columns import read_column
 from app.records.documents import NOT_AN_OBJECT, unnest
-from app.records.fields import Cells, DateField, Rules
+from app.records.fields import DateField, Rules
 from app.records.files.table import Batch, Table
 from app.records.ids import read_id, read_id_column
 from app.records.layout import Layout
 from app.records.notation import Notation
 from app.records.rows import Rows
 from app.records.schema import Schema
+from app.records.shortcuts import Cells
 
 _AS_OF = DateField(name="as_of", optional=True)
 

@@ -37,7 +37,7 @@ from training.tables.fitting import with_values
 Item = TypeVar("Item")
 
 _MOST_ROWS = 72_000
-_MOST_CELLS = 8_000_000
+_MOST_CELLS = 10_000_000
 _FEW_ACTIONS = 30
 _NEARLY_ALL = 0.99
 _TOP_UP_WORDS = ("topup", "recharge", "refill", "reload", "replenish", "充值")

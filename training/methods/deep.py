@@ -23,7 +23,6 @@ _ACTIVATIONS: dict[str, Callable[[Matrix], Matrix]] = {
 
 class DeepKnobs(MlpKnobs, frozen=True):
     layers: Layers = (96, 64, 32, 16)
-    ramps: bool = False
     pretrain: bool = False
     """Start each layer as the encoder of a denoising autoencoder."""
 

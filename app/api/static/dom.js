@@ -40,6 +40,10 @@ export const spell = (value) =>
     ? String(Number(value.toPrecision(4)))
     : String(value ?? "empty");
 
+export const outdated = (model, { model_version }) =>
+  model_version !== model.version &&
+  notice(`This is from version ${model_version}, which has just gone live. Reload to see its details.`);
+
 export const readsLog = (model) => "events" in model.record_schema.properties;
 
 export const describe = (problems) =>

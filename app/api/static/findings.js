@@ -1,5 +1,7 @@
 // Shows what the service found in a file.
-import { badge, count, describe, element, figure, notice, percent, quiet, readsLog, spell, table } from "./dom.js";
+import {
+  badge, count, describe, element, figure, notice, outdated, percent, quiet, readsLog, spell, table,
+} from "./dom.js";
 
 const IDS = ["id", "user_id", "merchant_id"];
 
@@ -18,6 +20,7 @@ export function findingsOf(batch, model, reword) {
   const numbered = !readsLog(model);
   const lapsed = "Those who have already churned count as scored, but get no probability.";
   return [
+    outdated(model, batch),
     readsLog(model) && model.task === "churn" && quiet(lapsed),
     ...(batch.notes ?? []).map((note) => notice(`Note: ${note}.`)),
     ...failedRows(batch, numbered, reword),

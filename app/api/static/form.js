@@ -36,7 +36,8 @@ const valuesOf = (parts) =>
 function single(name, schema, value, required) {
   const control = controlFor(schema);
   const message = element("p", { className: "error", id: `problem-${++inputs}` });
-  Object.assign(control, { value: value ?? "", title: schema.description ?? "" });
+  const about = schema.description ? `${name}: ${schema.description}` : "";
+  Object.assign(control, { value: value ?? "", title: about });
   control.setAttribute("aria-describedby", message.id);
   return {
     name,

@@ -47,7 +47,7 @@ async function showModel(signal) {
   fill(
     byId("sample"),
     badge("Sample", "sample"),
-    " This model was not trained on your customers. Use it to try the service, not to choose them. ",
+    " This model was not trained on your customers. Use it only to try the service. ",
     model.credit && element("small", {}, `Data: ${model.credit}`),
   );
   showRecord(model);

@@ -1,5 +1,7 @@
 // Scores one customer.
-import { badge, byId, count, describe, element, failure, fill, notice, percent, quiet, row, spell } from "./dom.js";
+import {
+  badge, byId, count, describe, element, failure, fill, notice, outdated, percent, quiet, row, spell,
+} from "./dom.js";
 import { recordForm } from "./form.js";
 import { ask, key, Latest, NAMED_OPTION } from "./service.js";
 
@@ -55,7 +57,7 @@ function refused({ message, errors }) {
 function scored(result) {
   const { probability, state, expected_days_to_next_event: wait, warnings = [] } = result;
   form.mark(warnings.map((warning) => ({ ...warning, warning: true })));
-  const cautions = warnings.map((warning) => notice(describe([warning])));
+  const cautions = [outdated(model, result), ...warnings.map((one) => notice(describe([one])))];
   if (probability === null) {
     const why = `This customer's state is “${state}”, so there is nothing to predict.`;
     return show(element("h2", {}, "No probability"), quiet(why), cautions);

@@ -151,8 +151,8 @@ def train(
     log_options = LogOptions(
         horizon=horizon,
         columns=flags.pairs("column", column, "ROLE=COL"),
-        users=users and Source(users, encoding),
-        labels=labels and Source(labels, encoding),
+        users=Source(users, encoding) if users else None,
+        labels=Source(labels, encoding) if labels else None,
         timezone=timezone,
         purchase=tuple(purchase or ()),
         warm_up=warm_up,

@@ -1,47 +1,22 @@
 """Adds up the tallies of every part of a log into the market's ledgers."""
 
-import numpy as np
 import polars as pl
 
 from app.features.repurchase.market import OVERALL, Calendar, Ledger, Market, Tastes
-from app.records.events.coding import Coder
-from training.repurchase.tallies import Sightings, Tally
+from training.repurchase.tallies import Tally
+from training.repurchase.variety import Firsts, Sieve
 
 _PENDING_ROWS = 1_000_000
 _FEWEST_BUYERS = 3
 _OF_GOODS = ("buyers", "repeat_buyers", "buying_days", "wait", "first_lines", "comebacks")
 
 
-class _Firsts:
-    """The earliest period in which each thing was seen at each merchant."""
-
-    def __init__(self) -> None:
-        self._coder = Coder()
-        self._merchants = self._periods = np.empty(0, np.int64)
-
-    def add(self, sightings: Sightings) -> None:
-        codes = self._coder.encode(sightings.keys)
-        if (lacking := self._coder.count - len(self._periods)) > 0:
-            room = np.full(lacking + self._coder.count // 2, np.iinfo(np.int64).max)
-            self._merchants, self._periods = (
-                np.r_[self._merchants, room],
-                np.r_[self._periods, room],
-            )
-        earlier = np.flatnonzero(sightings.periods < self._periods.take(codes))
-        self._merchants[codes[earlier]] = sightings.merchants[earlier]
-        np.minimum.at(self._periods, codes[earlier], sightings.periods[earlier].astype(np.int64))
-
-    def frame(self, name: str) -> pl.DataFrame:
-        count = self._coder.count
-        firsts = pl.DataFrame({"key": self._merchants[:count], "period": self._periods[:count]})
-        return firsts.group_by("key", "period").agg(pl.len().cast(pl.Float64).alias(name))
-
-
 class Census:
     def __init__(self, calendar: Calendar) -> None:
         self._calendar = calendar
+        self.sieve = Sieve()
         self._frames: dict[str, list[pl.DataFrame]] = {}
-        self._firsts: dict[str, _Firsts] = {}
+        self._firsts: dict[str, Firsts] = {}
 
     def add(self, tally: Tally) -> None:
         for name, frame in tally.frames:
@@ -50,7 +25,7 @@ class Census:
             if sum(pending.height for pending in frames[1:]) > _PENDING_ROWS:
                 frames[:] = [_summed(frames)]
         for name, sightings in tally.sightings.items():
-            self._firsts.setdefault(name, _Firsts()).add(sightings)
+            self._firsts.setdefault(name, Firsts()).add(sightings)
 
     def market(self, tastes: Tastes | None = None) -> Market:
         self._frames["merchant"] += [firsts.frame(name) for name, firsts in self._firsts.items()]

@@ -26,7 +26,7 @@ class Holder:
             self._names, self._learnt = names, np.empty((len(names), len(self._places)), np.float32)
         self._learnt[:, self._places[self._filled : self._filled + len(learnt)]] = values[:, learnt]
         self._filled, self._parts = self._filled + len(learnt), self._parts + 1
-        np.save(self._scratch, values[:, held])
+        np.save(self._scratch, values.take(held, axis=1))
 
     def learnt(self) -> dict[str, Matrix]:
         return dict(zip(self._names, self._learnt, strict=True))
@@ -43,7 +43,7 @@ class Holder:
             for part in range(self._parts):
                 pending.append(np.load(self._scratch)[lines])
                 if sum(p.shape[1] for p in pending) >= _GROUP_ROWS or part == self._parts - 1:
-                    values = np.ascontiguousarray(np.hstack(pending))
+                    values = np.hstack(pending)
                     writer.write_table(pa.table(list(values), schema=schema))
                     pending = []
         return stream.getvalue()

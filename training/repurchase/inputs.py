@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
+import numpy as np
 import polars as pl
 
 from app.errors import InputError
@@ -13,6 +14,7 @@ from app.records.events.profiles import Profiles
 from app.records.events.roles import REPURCHASE_ROLES
 from app.records.files.reader import Source, open_table
 from app.records.files.table import Batch, Table
+from app.records.ids import read_id_column
 from app.records.names import Names
 from app.settings import Settings
 from training.logs.opening import open_log
@@ -28,6 +30,7 @@ _BAD_ROW_SHARE = 0.02
 @dataclass
 class Inputs:
     log: EventLog
+    typical: dict[str, str | float]
     labels: Labels | None = None
     profiles: Profiles = field(default_factory=Profiles.empty)
     left_out: dict[str, str] = field(default_factory=dict)
@@ -48,13 +51,13 @@ def open_inputs(
         events = unpacked.events if unpacked else table
         roles = replace(options, columns={}) if unpacked else options
         with open_log(events, REPURCHASE_ROLES, roles, progress) as log:
-            inputs = Inputs(log)
+            inputs = Inputs(log, _typical(events.head.frame, log.format.columns))
             if unpacked:
                 log.format = log.format.model_copy(
                     update={"columns": log.format.columns | unpacked.columns}
                 )
                 labels = _pair_rows(unpacked, log.notes)
-                users = users or _people(labels, unpacked.columns["user"])
+                users = users or _people(unpacked)
             user, merchant = log.format.columns["user"], log.format.columns.get("merchant")
             if labels:
                 columns = pair_columns(labels, user, merchant)
@@ -65,6 +68,21 @@ def open_inputs(
                 )
                 log.notes += notes
             yield inputs
+
+
+def _typical(frame: pl.DataFrame, columns: dict[str, str]) -> dict[str, str | float]:
+    """The commonest merchant in the log's first rows, with its commonest goods and usual amount."""
+    typical: dict[str, str | float] = {}
+    for role in ("merchant", "category", "brand", "item"):
+        if role in columns:
+            cells = read_id_column(frame[columns[role]])
+            typical[role] = str(cells.drop_nulls().mode().min() or "1")
+            frame = frame.filter(cells == typical[role])
+    if money := columns.get("amount") or columns.get("price"):
+        amounts = frame[money].cast(pl.Float64, strict=False).drop_nulls().to_numpy()
+        amounts = amounts[np.isfinite(amounts) & (amounts > 0)]
+        typical["amount"] = round(float(np.median(amounts)), 2) if len(amounts) else 1.0
+    return typical
 
 
 def _whole(source: Source | None, settings: Settings) -> Table | None:
@@ -100,9 +118,10 @@ def _pair_rows(unpacked: Unpacked, notes: list[str]) -> Table:
     return _table(name, rows)
 
 
-def _people(pairs: Table, user: str) -> Table | None:
+def _people(unpacked: Unpacked) -> Table | None:
+    pairs = unpacked.source
     found = Names(pairs.columns).find([name for names in GROUP_NAMES.values() for name in names])
-    people = pairs.head.frame.select(user, *found).unique(user, keep="first")
+    people = unpacked.people().select(unpacked.columns["user"], *found)
     return _table(pairs.name, people) if found else None
 
 

@@ -78,10 +78,7 @@ def _settled(inputs: Inputs, reading: Reading, found: Survey, choice: Choice) ->
             log.notes.append(
                 "the log holds little but the pairs' own events, so no user_ feature is used"
             )
-    merchants = found.buyers["merchant"].value_counts().sort("count", "merchant")["merchant"]
-    typical: dict[str, str | float] = dict.fromkeys(("item", "category", "brand"), "1")
-    typical |= {"amount": 10.0, "merchant": log.ids("merchant", merchants[-1:].to_numpy())[0]}
-    changes = {"pair_only": pair_only, "new_from": choice.new_from, "typical": typical}
+    changes = {"pair_only": pair_only, "new_from": choice.new_from, "typical": inputs.typical}
     return reading.model_copy(update=changes)
 
 
@@ -114,7 +111,7 @@ def _dataset(
         held = holder.parquet([field.name for field in fields])
     trained = reading.format.columns
     ids = {f"{r}_id": (f"{r}_id", trained.get(r, r), *usual_names(r)) for r in ("user", "merchant")}
-    mixes = {"action": dict(found.kinds)} | people_mixes(reading, inputs.profiles)
+    mixes = {"Events by action": dict(found.kinds)} | people_mixes(reading, inputs.profiles)
     files = {FEATURES: held, PROFILES: inputs.profiles.dump()} | found.market.dump()
     files[BUYERS] = parquet_bytes(buyers.select("key", "first", "row").sort("key"))
     return Dataset(

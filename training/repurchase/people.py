@@ -16,6 +16,8 @@ GROUP_NAMES = {
 }
 
 _TMALL_GENDERS = {"0": "female", "1": "male", "2": "unknown"}
+_TMALL_AGES = {"1": "under 18", "2": "18-24", "3": "25-29", "4": "30-34", "5": "35-39"}
+_TMALL_AGES |= {"6": "40-49", "7": "50 and over", "8": "50 and over"}
 _MOST_SHOWN = 15
 
 
@@ -51,7 +53,11 @@ def people_mixes(reading: Reading, profiles: Profiles) -> dict[str, dict[str, in
         labels = [
             _label(field, value) + "s" * (decades and value >= 0) for value in values.tolist()
         ]
-        mixes[group] = dict(zip(labels, counts.tolist(), strict=True))
+        if field.name == "age_range" and set(labels) <= {*_TMALL_AGES, "unknown"}:
+            labels = [_TMALL_AGES.get(label, label) for label in labels]
+        mix = mixes[f"Users by {group}"] = {}
+        for label, count in zip(labels, counts.tolist(), strict=True):
+            mix[label] = mix.get(label, 0) + count
     return mixes
 
 

@@ -67,11 +67,11 @@ def plan_reading(inputs: Inputs, options: LogOptions) -> Reading:
 
 
 def survey(inputs: Inputs, reading: Reading, progress: Progress) -> Survey:
-    log = inputs.log
+    log, census = inputs.log, Census(reading.calendar)
 
     def count(events: Events) -> tuple[Tally, pl.DataFrame, np.ndarray, int]:
         histories = Histories(events, reading.actions)
-        tally = tally_merchants(histories, reading.calendar)
+        tally = tally_merchants(histories, reading.calendar, census.sieve)
         groups = reading.groups_of(inputs.profiles.of(histories.keys["user"]))
         tally.frames.extend(tally_goods(histories, reading.calendar, log.format.roles, groups))
         pairs = histories.pairs
@@ -84,7 +84,7 @@ def survey(inputs: Inputs, reading: Reading, progress: Progress) -> Survey:
         return tally, buyers, kinds, int(nowhere)
 
     progress.start("Counting merchants, categories and brands", len(log.parts))
-    census, frames, kinds, unplaced = Census(reading.calendar), [], np.zeros(len(Kind), int), 0
+    frames, kinds, unplaced = [], np.zeros(len(Kind), int), 0
     for tally, frame, counts, nowhere in log.map(count):
         census.add(tally)
         frames.append(frame)

@@ -14,18 +14,9 @@ from app.features.repurchase.market import OVERALL, Calendar
 from app.features.repurchase.timeline import FOREVER, Timeline
 from app.records.events.coding import encode, joined
 from app.records.events.keys import MISSING
-
-DISTINCT = {"active_days": "day", "items": "item", "categories": "category", "brands": "brand"}
+from training.repurchase.variety import Sieve, Sightings
 
 _COUNTED = {"clicks": Kind.CLICK, "carts": Kind.CART, "favourites": Kind.FAVOURITE}
-
-
-class Sightings(NamedTuple):
-    """Things seen at merchants. Only the whole log can tell which sighting was the first."""
-
-    keys: Ints
-    merchants: Ints
-    periods: Ints
 
 
 class Tally(NamedTuple):
@@ -55,21 +46,18 @@ class _Cells:
         return pl.DataFrame({"key": self._keys, "period": self._periods} | columns)
 
 
-def tally_merchants(histories: Histories, calendar: Calendar) -> Tally:
+def tally_merchants(histories: Histories, calendar: Calendar, sieve: Sieve) -> Tally:
     events, keys = histories.events, histories.keys
     merchants, periods = events["merchant"], calendar.period(events["day"])
     cells = _Cells(merchants, keys["merchant"], periods)
     kinds = np.bincount(cells.which * len(Kind) + events["kind"], minlength=len(cells) * len(Kind))
     kinds = kinds.reshape(-1, len(Kind))
     totals = {name: kinds[:, kind] for name, kind in _COUNTED.items()}
-    totals |= {"events": kinds.sum(axis=1), "users": cells.sum(events.visits("merchant") == 1)}
-    sightings = {}
-    for name, role in DISTINCT.items():
-        rows = events.first_sightings("merchant", role)
-        owners = keys["merchant"].take(merchants.take(rows))
-        things = events[role].take(rows)
-        things = things.astype(np.int64) if role == "day" else keys[role].take(things)
-        sightings[name] = Sightings(joined(owners, things), owners, periods.take(rows))
+    totals |= {
+        "events": kinds.sum(axis=1),
+        "users": np.bincount(cells.which.compress(events.firsts("merchant")), minlength=len(cells)),
+    }
+    sightings = sieve.sift(histories, periods)
     bought = histories.purchases
     sales = _sales(histories, calendar, keys["merchant"].take(bought["merchant"]))
     return Tally([("merchant", cells.frame(totals)), ("merchant", sales)], sightings)

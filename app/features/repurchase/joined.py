@@ -145,7 +145,7 @@ def similarity_features(
 def taste_features(tastes: Tastes, histories: Histories, pairs: Pairs, user: Scope) -> Features:
     """The merchant's vector, against the sum of those of the user's other merchants."""
     bought = user.purchases
-    firsts = np.flatnonzero(bought.line.visits("merchant") == 1)
+    firsts = np.flatnonzero(bought.line.firsts("merchant"))
     start, end = firsts.searchsorted(bought.start), firsts.searchsorted(bought.end)
     vectors = tastes.of(histories.keys["merchant"]).astype(np.int64)
     merchants, own = bought.line["merchant"][firsts], vectors[:, pairs.merchant]

@@ -70,7 +70,7 @@ class Tastes:
     def of(self, keys: Ints) -> Ints:
         """A line for each dimension. An unknown merchant has zeros."""
         places = np.minimum(self.merchants.searchsorted(keys), len(self.merchants) - 1)
-        return self.vectors[:, places] * (self.merchants[places] == keys)
+        return np.where(self.merchants[places] == keys, self.vectors[:, places], 0)
 
 
 @dataclass(frozen=True)
@@ -102,5 +102,5 @@ class Market:
 
 def parquet_bytes(frame: pl.DataFrame) -> bytes:
     stream = io.BytesIO()
-    frame.write_parquet(stream, statistics=False, compression_level=9)
+    frame.write_parquet(stream, statistics=False)
     return stream.getvalue()

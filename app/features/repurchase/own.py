@@ -33,7 +33,7 @@ class Past:
         return self._count(values, *ends)
 
     def distinct(self, name: str) -> Ints:
-        return self.count(self.line.visits(name) == 1)
+        return self.count(self.line.firsts(name))
 
     def measure(self, name: str, last: Ints | None = None, days: int = 1) -> Floats:
         """A total amount or quantity, which is empty if no event gives one."""

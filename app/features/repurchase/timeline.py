@@ -29,7 +29,7 @@ class Timeline:
 
     def __getitem__(self, name: str) -> Array:
         if name not in self._columns:
-            self._columns[name] = self.source[name].take(self.rows)
+            self._columns[name] = self.source[name].take(self.rows, mode="wrap")
         return self._columns[name]
 
     def only(self, kind: Kind) -> "Timeline":
@@ -50,9 +50,9 @@ class Timeline:
         """n at a run's first event on its nth day with that code, and 0 at the others."""
         return _visits(self.starts, self[name], self["day"])
 
-    def first_sightings(self, owner: str, name: str) -> Ints:
-        """Events among which is the earliest of each code of `name` for each code of `owner`."""
-        return np.arange(len(self.rows))
+    def firsts(self, name: str) -> Array:
+        """True at a run's first event with each code: the same as a visit of 1, but quicker."""
+        return _firsts(self.starts, self[name])
 
     def new_days(self) -> Array:
         return _new_days(self.starts, self["day"])
@@ -101,6 +101,17 @@ def _new_days(starts: Ints, days: Ints) -> Array:
         if start < len(days):
             new[start] = True
     return new
+
+
+@kernel
+def _firsts(starts: Ints, codes: Ints) -> Array:
+    firsts = np.empty(len(codes), np.bool_)
+    seen_in = np.full(codes.max() + 1 if len(codes) else 0, -1, np.int32)
+    for run in range(len(starts) - 1):
+        for row in range(np.uint64(starts[run]), np.uint64(starts[run + 1])):
+            code = np.uint32(codes[row])
+            firsts[row], seen_in[code] = seen_in[code] != run, run
+    return firsts
 
 
 @kernel

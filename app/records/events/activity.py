@@ -53,6 +53,7 @@ class Unpacked:
         self._activity = str(Names(self.source.columns).first([ACTIVITY]))
         self._label = Names(self.source.columns).first(["label"])
         self._rows: dict[int, pl.DataFrame] = {}
+        self._people: dict[int, pl.DataFrame] = {}
         head = self.source.head
         pieces = enumerate(chain([lambda: head], self.source.pieces))
         self.events = Table(
@@ -67,6 +68,14 @@ class Unpacked:
         frames = [frame for _, frame in sorted(self._rows.items())]
         return pl.concat(frames, how="vertical_relaxed").rename({self._activity: ACTIVITY})
 
+    def people(self) -> pl.DataFrame:
+        """The first row of each user."""
+        frames = [frame for _, frame in sorted(self._people.items())]
+        return self._firsts(pl.concat(frames, how="vertical_relaxed"))
+
+    def _firsts(self, frame: pl.DataFrame) -> pl.DataFrame:
+        return frame.unique(self.columns["user"], keep="first", maintain_order=True)
+
     def _unpack(self, number: int, piece: Piece) -> Batch:
         batch = piece()
         frame = batch.frame
@@ -77,6 +86,7 @@ class Unpacked:
         if errors:
             messages = messages.scatter(sorted(errors), [errors[row] for row in sorted(errors)])
         rows = frame.with_columns(messages.alias(self._activity))
+        self._people[number] = self._firsts(rows)
         if self._label:
             rows = rows.filter(rows[self._label].cast(pl.Float64, strict=False).ne_missing(-1))
         self._rows[number] = rows

@@ -1,6 +1,7 @@
 """The times of events, as seconds since 1970 on the model's own wall clock."""
 
 import math
+from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cached_property
 from typing import Literal
@@ -61,6 +62,15 @@ class Clock(pydantic.BaseModel, frozen=True):
     def _zone(self) -> ZoneInfo:
         return ZoneInfo(self.zone)
 
+    @cached_property
+    def _mmdd_seconds(self) -> Floats:
+        """By stamp. Both ends are NaN, for the stamps beyond them."""
+        seconds = np.full(1233, np.nan)
+        for stamp in range(len(seconds)):
+            with suppress(ValueError):
+                seconds[stamp] = self.read_mmdd(str(stamp))
+        return seconds
+
     def read(self, cell: object, order: DateOrder | None) -> float:
         """The definition. A ValueError or a ZoneError says why a cell is refused."""
         text = cell.strip() if type(cell) is str else "" if cell is None else as_text(cell)
@@ -104,6 +114,9 @@ class Clock(pydantic.BaseModel, frozen=True):
 
     def _read_plain(self, cells: pl.Series, order: DateOrder | None) -> Floats:
         """Read at once the cells that are written like the first, and leave NaN for the rest."""
+        if self.mmdd:
+            stamps = cells.cast(pl.Int64, strict=False).fill_null(0).to_numpy()
+            return np.asarray(self._mmdd_seconds.take(stamps, mode="clip"))
         texts = cells.cast(pl.String)
         first = texts.filter(texts.str.len_bytes() > 4).head(1)
         try:

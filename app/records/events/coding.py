@@ -9,9 +9,10 @@ from app.compiled import kernel
 class Coder:
     """Numbers keys in the order in which they first come, over any number of calls."""
 
-    def __init__(self) -> None:
-        self._slots = np.full(512, -1, np.int32)
-        self._keys = np.empty(256, np.int64)
+    def __init__(self, expected: int = 0) -> None:
+        room = 1 << max(expected.bit_length(), 4)
+        self._slots = np.full(2 * room, -1, np.int32)
+        self._keys = np.empty(room, np.int64)
         self.count = 0
 
     @property
@@ -33,8 +34,19 @@ class Coder:
 
 def encode(keys: Ints) -> tuple[Ints, Ints]:
     """Each key's code, and each code's key."""
-    coder = Coder()
+    coder = Coder(len(keys))
     return coder.encode(keys), coder.keys
+
+
+@kernel
+def first_rows(codes: Ints, count: int) -> Ints:
+    """Where each of the codes that `encode` gave first appears."""
+    rows, found = np.empty(count, np.int64), 0
+    for row in range(len(codes)):
+        if codes[row] == found:
+            rows[found] = row
+            found += 1
+    return rows
 
 
 @kernel
@@ -45,7 +57,7 @@ def order_by(codes: Ints, count: int) -> tuple[Ints, Ints]:
         starts[code + 1] += 1
     starts = starts.cumsum()
     free = starts.copy()
-    order = np.empty(len(codes), np.int32)
+    order = np.empty(len(codes), np.int64)
     for row in range(len(codes)):
         order[free[codes[row]]] = row
         free[codes[row]] += 1
@@ -67,14 +79,16 @@ def joined(first: Ints, second: Ints) -> Ints:
 def _encode(
     keys: Ints, start: int, codes: Ints, slots: Ints, known: Ints, count: int
 ) -> tuple[int, int]:
-    """Open addressing. Stops early when `known` is full."""
-    mask = len(slots) - 1
+    """Double hashing. Stops early when `known` is full."""
+    mask, bits = len(slots) - 1, int(np.log2(len(slots)))
     for row in range(start, len(keys)):
         key = keys[row]
-        mixed = np.uint64(key ^ (key >> 29)) * np.uint64(0x9E3779B97F4A7C15)
-        slot = np.int64(mixed >> np.uint64(32)) & mask
+        # Small numbers are their own slots, and so never clash.
+        mixed = np.uint64(key >> bits) * np.uint64(0x9E3779B97F4A7C15)
+        slot = (key + np.int64(mixed >> np.uint64(32))) & mask
+        stride = np.int64((np.uint64(key) * np.uint64(0xBF58476D1CE4E5B9)) >> np.uint64(33)) | 1
         while slots[slot] >= 0 and known[slots[slot]] != key:
-            slot = (slot + 1) & mask
+            slot = (slot + stride) & mask
         if slots[slot] < 0:
             if count == len(known):
                 return row, count

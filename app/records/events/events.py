@@ -11,11 +11,13 @@ from app.arrays import Array, Floats, Ints
 from app.records.columns import Column, read_column, settle
 from app.records.dates import DAY
 from app.records.events.clock import Clock
+from app.records.events.coding import encode, first_rows
 from app.records.events.keys import MISSING, key_of, keys_of
 from app.records.events.roles import KEYED, MEASURED
-from app.records.fields import Cells, NumberField, Rules
+from app.records.fields import NumberField, Rules
 from app.records.ids import read_id
 from app.records.notation import Notation
+from app.records.shortcuts import Cells
 from app.records.words import word_key
 
 _NUMBER = NumberField(name="number", optional=True, low=-1e15, high=1e15)
@@ -107,13 +109,14 @@ def _read_ids(cells: Cells) -> tuple[Ints, dict[int, str]]:
 def _read_actions(cells: Cells) -> tuple[Ints, dict[int, str], dict[int, str]]:
     """Unlike ids, actions are words: `Purchase ` is `purchase`."""
     spelled, errors = _read_ids(cells)
-    _, first, which = np.unique(spelled, return_index=True, return_inverse=True)
+    which, distinct = encode(spelled)
+    first = first_rows(which, len(distinct))
     words = [
         "" if spelled[row] == MISSING else word_key(read_id(cells[row]) or "")
         for row in first.tolist()
     ]
     keys = np.array(list(map(key_of, words)), np.int64)
-    return keys[which], dict(zip(keys.tolist(), words, strict=True)), errors
+    return keys.take(which), dict(zip(keys.tolist(), words, strict=True)), errors
 
 
 def _read_measures(cells: Cells, role: str, notation: Notation) -> Column:

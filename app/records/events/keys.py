@@ -11,8 +11,8 @@ import polars as pl
 
 from app.arrays import Array, Ints
 from app.compiled import kernel
-from app.records.fields import Cells
 from app.records.ids import read_id, read_id_column
+from app.records.shortcuts import Cells
 from app.records.words import ABSENT
 
 MISSING = -1
@@ -42,6 +42,8 @@ def keys_of(cells: Cells) -> Ints:
 def hashed_texts(cells: pl.Series, keys: Ints) -> dict[int, str]:
     """The text of each key that does not spell itself."""
     rows = np.flatnonzero(keys < MISSING)
+    if not len(rows):
+        return {}
     rows = rows[pl.Series(keys[rows]).arg_unique().to_numpy()]
     return dict(zip(keys[rows].tolist(), read_id_column(cells.gather(rows)), strict=True))
 
@@ -64,6 +66,14 @@ def _text_keys(texts: Sequence[Any]) -> Ints:
 
 
 def _column_keys(column: pl.Series) -> Ints:
+    if column.dtype.is_signed_integer():
+        numbers = column.cast(pl.Int64).fill_null(0).to_numpy()
+        if numbers.view(np.uint64).max(initial=0) < 10**_DIGITS:
+            return (
+                np.where(column.is_null().to_numpy(), MISSING, numbers)
+                if column.has_nulls()
+                else numbers
+            )
     texts = read_id_column(column).fill_null("").rechunk()
     array = texts.to_arrow(compat_level=pl.CompatLevel.oldest())
     _, offsets, data = array.buffers()

@@ -14,10 +14,11 @@ import polars as pl
 from app.errors import InputError, listed
 from app.records.dates import day_of
 from app.records.events.clock import Clock
+from app.records.events.coding import encode
 from app.records.events.events import EventFormat, Events, read_cells
 from app.records.events.keys import MISSING, hashed_texts, texts_of
 from app.records.events.partitions import Partitions, Run
-from app.records.events.roles import MEASURED, match_roles
+from app.records.events.roles import KEYED, MEASURED, match_roles
 from app.records.files.table import Batch, Table
 from app.records.notation import Notation
 
@@ -117,6 +118,10 @@ def read_log(
     progress: Callable[[int], None] = lambda _: None,
 ) -> Iterator[EventLog]:
     notations = _notations(table, log_format.columns, given)
+    table.padded = {name for role, name in log_format.columns.items() if role not in KEYED}
+    # Once glibc has taken back a block this large, it stops returning each batch's memory to the
+    # system only to fault it in again, which was a quarter of the time of a large log.
+    np.empty(31 << 20, np.uint8)
     with tempfile.TemporaryDirectory(prefix="propensity-") as folder:
         log = EventLog(log_format, Partitions(Path(folder) / "events", log_format.roles))
 
@@ -159,8 +164,8 @@ def _write(parts: Partitions, events: Events, errors: dict[int, str]) -> _Writte
 
 
 def _counts(values: np.ndarray) -> dict[int, int]:
-    distinct, counts = np.unique(values, return_counts=True)
-    return dict(zip(distinct.tolist(), counts.tolist(), strict=True))
+    codes, distinct = encode(values)
+    return dict(zip(distinct.tolist(), np.bincount(codes).tolist(), strict=True))
 
 
 def _gather(

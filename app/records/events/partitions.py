@@ -16,17 +16,20 @@ from app.threads import map_in_order
 
 Result = TypeVar("Result")
 
-PART_EVENTS = 400_000
+PART_EVENTS = 250_000
 
+_WORD = 8
 _BUCKET_BITS = 12
 _BUCKETS = 1 << _BUCKET_BITS
 
 
 class Run(NamedTuple):
-    """One batch in the file: a row of whole numbers for each event, ordered by user's bucket."""
+    """One batch in the file: a row of 64-bit words for each event, ordered by user's bucket."""
 
     position: int
-    dtype: np.dtype[np.signedinteger]
+    layout: Ints
+    """For each role: its least value, the bits above that, and their word and place in it."""
+    width: int
     bounds: Ints
 
 
@@ -41,19 +44,18 @@ class Partitions:
     def write(self, events: Events) -> Run:
         """Safe on any thread. The caller adds the results to `runs`, in the file's order."""
         columns = [events[r].view(np.int32) if r in MEASURED else events[r] for r in self._roles]
+        layout = _layout(columns)
         places, bounds = _places(events["user"])
-        rows = np.empty((len(events), len(columns)), np.int32)
-        if not all(_scatter(column, places, rows, at) for at, column in enumerate(columns)):
-            rows = np.empty(rows.shape, np.int64)
-            for at, column in enumerate(columns):
-                _scatter(column, places, rows, at)
+        rows = np.zeros((len(events), int(layout[-1, 2]) + 1), np.uint64)
+        for column, packing in zip(columns, layout, strict=True):
+            _pack(column, packing, places, rows)
         with self._lock:
             position = self._size
             self._size += rows.nbytes
         with self._path.open("r+b", buffering=0) as stream:
             stream.seek(position)
             rows.tofile(stream)
-        return Run(position, rows.dtype, bounds)
+        return Run(position, layout, rows.shape[1], bounds)
 
     def __len__(self) -> int:
         return len(self._cuts()) - 1
@@ -71,22 +73,32 @@ class Partitions:
         return [0, *np.unique(inner).tolist(), _BUCKETS]
 
     def _read(self, first: int, last: int) -> Events:
-        width = len(self._roles)
         spans = [(int(run.bounds[first]), int(run.bounds[last])) for run in self.runs]
-        dtype = np.result_type(*{run.dtype for run in self.runs})
-        rows = np.empty((sum(stop - start for start, stop in spans), width), dtype)
-        filled = 0
+        sizes = [
+            (stop - start, run.width) for run, (start, stop) in zip(self.runs, spans, strict=True)
+        ]
         with self._path.open("rb", buffering=0) as stream:
+            pieces = []
             for run, (start, stop) in zip(self.runs, spans, strict=True):
-                target = rows[filled : filled + stop - start]
-                filled += stop - start
-                stream.seek(run.position + start * width * run.dtype.itemsize)
-                if run.dtype == dtype:
-                    stream.readinto(target)
-                else:
-                    target[:] = np.fromfile(stream, run.dtype, target.size).reshape(target.shape)
-        lines = zip(self._roles, _transposed(rows), strict=True)
+                stream.seek(run.position + start * run.width * _WORD)
+                pieces.append(stream.read((stop - start) * run.width * _WORD))
+        layouts = np.array([run.layout for run in self.runs])
+        values = _unpacked(np.frombuffer(b"".join(pieces), np.uint64), np.array(sizes), layouts)
+        lines = zip(self._roles, values, strict=True)
         return Events({r: c.astype(np.int32).view("f4") if r in MEASURED else c for r, c in lines})
+
+
+def _layout(columns: list[Array]) -> Ints:
+    """Writing the file costs more than packing does, so each value takes only the bits it needs."""
+    layout, word, used = [], 0, 0
+    for column in columns:
+        least, most = (int(column.min()), int(column.max())) if len(column) else (0, 0)
+        bits = max((most - least).bit_length(), 1)
+        if used + bits > 64:
+            word, used = word + 1, 0
+        layout.append((least, bits, word, used))
+        used += bits
+    return np.array(layout)
 
 
 @kernel
@@ -109,19 +121,25 @@ def _places(users: Ints) -> tuple[Ints, Ints]:
 
 
 @kernel
-def _scatter(column: Ints, places: Ints, rows: Array, at: int) -> bool:
-    """False if a value does not fit the type of `rows`."""
-    fits = True
+def _pack(column: Ints, packing: Ints, places: Ints, rows: Array) -> None:
+    least, _, word, shift = packing
     for row in range(len(column)):
-        rows[places[row], at] = column[row]
-        fits &= rows[places[row], at] == column[row]
-    return fits
+        rows[np.uint32(places[row]), np.uint32(word)] |= np.uint64(
+            column[row] - least
+        ) << np.uint64(shift)
 
 
 @kernel
-def _transposed(rows: Array) -> Ints:
-    lines = np.empty((rows.shape[1], rows.shape[0]), np.int64)
-    for row in range(rows.shape[0]):
-        for at in range(rows.shape[1]):
-            lines[at, row] = rows[row, at]
+def _unpacked(words: Array, sizes: Ints, layouts: Ints) -> Ints:
+    lines = np.empty((layouts.shape[1], sizes[:, 0].sum()), np.int64)
+    filled = read = 0
+    for run in range(len(sizes)):
+        count, width = sizes[run]
+        for role in range(len(lines)):
+            least, bits, word, shift = layouts[run, role]
+            mask = ~np.uint64(0) >> np.uint64(64 - bits)
+            source, target = words[read + word :: width], lines[role, filled : filled + count]
+            for row in range(count):
+                target[row] = least + np.int64((source[row] >> np.uint64(shift)) & mask)
+        filled, read = filled + count, read + count * width
     return lines

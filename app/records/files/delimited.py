@@ -16,6 +16,7 @@ import pyarrow.csv
 
 from app.errors import InputError, LimitError, shown
 from app.records.files import margins
+from app.records.files.digits import whole_numbers
 from app.records.files.table import Batch, Piece, Table, without_empty_rows
 
 _BLOCK = 4 << 20
@@ -39,9 +40,16 @@ def read_delimited(text: TextIO, name: str) -> Table:
     body = "".join(first.split("\n", sample[at][1])[sample[at][1] :])
     notes = margins.margin_notes(rows[:at], [])
 
+    def parse(block: str) -> Batch:
+        if table.padded is not None:
+            numbers = whole_numbers(block, columns, delimiter, table.padded)
+            if numbers is not None:
+                return Batch(numbers)
+        return _parse(block, columns, delimiter, name)
+
     def pieces(block: str) -> Iterator[Piece]:
         for following in blocks:
-            yield partial(_parse, block, columns, delimiter, name)
+            yield partial(parse, block)
             block = _tabbed(following, alignment)
         tail = block.rsplit("\n", margins.SAMPLE_ROWS)
         split = [next(csv.reader([line], delimiter=delimiter), []) for line in tail[1:]]
@@ -50,10 +58,11 @@ def read_delimited(text: TextIO, name: str) -> Table:
         if "".join(tail[len(tail) - footer :]).count('"') % 2 == 0:
             notes.extend(margins.margin_notes([], split[len(split) - footer :]))
             block = "\n".join(tail[: len(tail) - footer])
-        yield partial(_parse, block, columns, delimiter, name)
+        yield partial(parse, block)
 
     # Semicolons are how spreadsheets save CSV where the comma is the decimal mark.
-    return Table(name, columns, pieces(body), None if delimiter == ";" else ".", notes)
+    table = Table(name, columns, pieces(body), None if delimiter == ";" else ".", notes)
+    return table
 
 
 def _whole_lines(text: TextIO, name: str) -> Iterator[str]:

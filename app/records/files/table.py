@@ -41,6 +41,8 @@ class Table:
     """What was passed over. Complete once every batch has been read."""
     has_header: bool = True
     """JSON has none: its columns are only the keys that its records happen to hold."""
+    padded: set[str] | None = None
+    """Set it to let whole numbers arrive as numbers. In these columns, `0829` may then be 829."""
 
     @cached_property
     def head(self) -> Batch:

@@ -23,6 +23,8 @@ _EVENT: dict[str, JsonSchema] = {
 def record_schema(reading: Reading) -> JsonSchema:
     roles = reading.format.roles
     event = {role: described for role, described in _EVENT.items() if role in roles}
+    if actions := list(filter(None, reading.actions)):
+        event["action"] = event["action"] | {"enum": actions}
     whose = "at this merchant" if reading.pair_only else "at every merchant"
     properties: dict[str, JsonSchema] = {
         "id": {"type": "string", "description": "Returned with the score, exactly as sent."},

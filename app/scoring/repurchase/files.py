@@ -111,10 +111,7 @@ def map_log(
             rows.ids = _ids(cells, columns)
             if reading.horizon:
                 cells = cells.with_columns(_outcomes(pairs, reading.horizon, log.last_day))
-            try:
-                return len(pairs), len(everyone), function(rows, cells)
-            except pl.exceptions.ColumnNotFoundError:
-                raise InputError("a log's rows are events, so none can be carried") from None
+            return len(pairs), len(everyone), function(rows, cells)
 
         new = total = 0
         for scored, seen, result in log.map(score):

@@ -1,0 +1,154 @@
+"""Repurchase on a synthetic log of Tmall's size: features, training, memory and HTTP.
+
+Each figure is that of a whole process that starts from the CSV file, imports included.
+"""
+
+import argparse
+import json
+import statistics
+import sys
+import time
+from http.client import HTTPConnection
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from app.features.repurchase.actions import TMALL_CODES
+from app.features.repurchase.histories import Histories
+from app.features.repurchase.joined import basic_merchant_features
+from app.features.repurchase.market import Calendar
+from app.features.repurchase.own import basic_features, scopes
+from app.features.repurchase.timeline import FOREVER
+from app.records.events.coding import joined
+from app.records.events.events import Events
+from app.records.events.roles import REPURCHASE_ROLES
+from app.records.files.reader import Source, open_table
+from app.settings import Settings
+from training.logs.opening import open_log
+from training.logs.options import LogOptions
+from training.progress import Progress
+from training.repurchase.census import Census
+from training.repurchase.tallies import tally_merchants
+
+_ROWS = ("pandas", "basic", "whole", "train")
+
+
+def basic(folder: Path) -> dict[str, np.ndarray]:
+    """Only the 34, by the functions that training calls. They need one pass and not two."""
+    labelled = pl.read_csv(folder / "train.csv")
+    wanted = np.sort(joined(labelled["user_id"].to_numpy(), labelled["merchant_id"].to_numpy()))
+    with (
+        open_table(Source(folder / "user_log.csv"), Settings()) as table,
+        open_log(table, REPURCHASE_ROLES, LogOptions(), Progress()) as log,
+    ):
+        calendar = Calendar(first_day=log.first_day, last_day=log.last_day, step=FOREVER)
+        census = Census(calendar)
+
+        def compute(events: Events) -> tuple:
+            histories = Histories(events, TMALL_CODES)
+            pairs = histories.pairs
+            pairs = pairs.take(
+                wanted.take(wanted.searchsorted(pairs.key), mode="clip") == pairs.key
+            )
+            own = basic_features(*scopes(histories, pairs, np.full(len(pairs), FOREVER, np.int32)))
+            ids = {"user_id": pairs.user_key, "merchant_id": pairs.merchant_key}
+            return tally_merchants(histories, calendar, census.sieve), ids | own
+
+        parts = []
+        for tally, own in log.map(compute):
+            census.add(tally)
+            parts.append(own)
+    features = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    merchants = features["merchant_id"]
+    return features | basic_merchant_features(
+        census.market().ledgers["merchant"].at(merchants, 0 * merchants)
+    )
+
+
+def whole(folder: Path) -> None:
+    """All that training does before it fits, including the files of the artifact."""
+    from training.repurchase.loading import load_repurchase_log
+
+    options = LogOptions(
+        labels=Source(folder / "train.csv"), users=Source(folder / "user_info.csv")
+    )
+    load_repurchase_log(Source(folder / "user_log.csv"), options, Settings(), Progress())
+
+
+def latencies(folder: Path) -> None:
+    from benchmarks.harness import KEY, our_server, print_header, print_row
+
+    pairs = pl.read_csv(folder / "train.csv", n_rows=2000).drop("label").to_dicts()
+    events = pl.read_csv(folder / "user_log.csv", n_rows=200_000).drop("user_id").to_dicts()
+    histories = [events[start : start + 200] for start in range(0, len(events), 200)]
+    inline = [
+        {
+            "merchant_id": history[0]["seller_id"],
+            "events": [history[0] | {"action_type": 2}, *history[1:]],
+        }
+        for history in histories
+    ]
+    print_header("Request", "Median", "99th percentile")
+    with our_server(folder / "artifacts") as running:
+        connection = HTTPConnection(running.url.removeprefix("http://"))
+        for name, records in (("A known pair", pairs), ("200 events inline", inline)):
+            times = []
+            for body in [json.dumps(record).encode() for record in records]:
+                start = time.perf_counter()
+                connection.request("POST", "/predict/repurchase", body, {"X-API-Key": KEY})
+                answer = connection.getresponse()
+                text = answer.read()
+                times.append(1000 * (time.perf_counter() - start))
+                if answer.status != 200:
+                    sys.exit(text.decode())
+            print_row(
+                name, f"{statistics.median(times):.2f} ms", f"{np.quantile(times, 0.99):.2f} ms"
+            )
+
+
+def compare(folder: Path, rows: list[str]) -> None:
+    from benchmarks.harness import COMMAND, print_header, print_row, run
+
+    log, labels = folder / "user_log.csv", folder / "train.csv"
+    step = [sys.executable, "-m", "benchmarks.repurchase_speed", folder, "--step"]
+    files = ["--labels", labels, "--users", folder / "user_info.csv"]
+    train = [COMMAND, "train", "repurchase", log, "--events", *files, "--promote"]
+    commands = {
+        "pandas": (
+            "34 features, pandas",
+            [sys.executable, "-m", "benchmarks.article", log, labels],
+        ),
+        "basic": ("34 features, propensity", [*step, "basic"]),
+        "whole": ("All features, propensity", [*step, "whole"]),
+        "train": ("Log to artifact", [*train, "--artifacts", folder / "artifacts"]),
+    }
+    print_header("Work", "Time", "Peak memory")
+    for title, command in map(commands.get, rows):
+        cost = run(*command)
+        print_row(title, f"{cost.seconds:.1f} s", f"{cost.megabytes / 1024:.2f} GB")
+    if "train" in rows:
+        latencies(folder)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path, help="where the log is written, unless it is there")
+    parser.add_argument("--scale", type=float, default=1, help="the size, with Tmall's as 1")
+    parser.add_argument("--shuffled", action="store_true", help="put the rows in random order")
+    parser.add_argument("--rows", nargs="+", choices=_ROWS, default=list(_ROWS))
+    parser.add_argument("--step", choices=["basic", "whole", "latencies"], help="run just this")
+    options = parser.parse_args()
+    if options.step:
+        globals()[options.step](options.folder)
+        return
+    if not (options.folder / "user_log.csv").exists():
+        from benchmarks.tmall_log import write_tmall
+
+        options.folder.mkdir(parents=True, exist_ok=True)
+        write_tmall(options.folder, options.scale, shuffled=options.shuffled)
+    compare(options.folder, options.rows)
+
+
+if __name__ == "__main__":
+    main()

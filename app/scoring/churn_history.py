@@ -2,15 +2,11 @@
 
 from typing import Any
 
-import numpy as np
-
 from app.errors import InputError
 from app.records.dates import DAY
 from app.records.documents import unnest
 from app.records.events.events import Events
 from app.records.events.inline import InlineReader, refusal
-from app.records.events.keys import MISSING
-from app.records.events.roles import MEASURED
 from app.records.fields import Rules
 from app.records.layout import AS_OF_NAMES
 from app.records.names import Names
@@ -35,7 +31,7 @@ class HistoryReader:
         if not len(events):
             raise refusal("events", "has no event on or before as_of, so there is nothing to score")
         for role in self._required:
-            if (np.isnan(events[role]) if role in MEASURED else events[role] == MISSING).all():
+            if role not in events.columns:
                 raise refusal("events", f"has no {role}, which the events had in training")
         return events, until // DAY
 

@@ -1,38 +1,39 @@
 """How a history of events, in a record or in a log, becomes a row of a churn model's fields."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from app.arrays import Ints
-from app.errors import InputError, listed, option
+from app.errors import InputError
 from app.features.churn.histories import Histories, Windows, churned
-from app.features.churn.states import CHURNED, STATES, states_of
-from app.features.churn.vectors import OTHER_ACTION
 from app.records import flat
 from app.records.events.events import Events
 from app.records.events.inline import join_histories
 from app.records.events.keys import keys_of
 from app.records.events.log import read_log, scoring_format
 from app.records.events.profiles import Profiles
-from app.records.events.roles import usual_names
+from app.records.events.record_files import read_record_rows
+from app.records.events.roles import match_roles, usual_names
 from app.records.fields import Rules
 from app.records.files.table import Table
 from app.records.json_schema import JsonSchema
+from app.records.names import Names
 from app.records.rows import Rows
 from app.records.schema import Schema
 from app.scoring import churn_schema
 from app.scoring.churn_coverage import scoring_day
 from app.scoring.churn_history import HistoryReader
 from app.scoring.churn_reading import OUTCOME, PROFILES_FILE, Reading
+from app.scoring.churn_rows import Describer
 from app.scoring.intake import Result
 from app.scoring.manifest import Manifest
 from app.settings import Settings
 
 _USERS_A_BATCH = 20_000
-_WATCHED = ("events_in_look_back", "amount_in_look_back")
 
 
 class ChurnIntake:
@@ -40,11 +41,13 @@ class ChurnIntake:
         assert manifest.log is not None
         self.extras: Mapping[str, JsonSchema] = churn_schema.EXTRAS
         self._reading = Reading.model_validate(manifest.log.reading)
-        self._vectors, self._used = self._reading.vectors, np.array(self._reading.used)
+        self._vectors = self._reading.vectors
         self._histories = HistoryReader(self._reading, settings.max_events)
         fields = manifest.record.fields
-        self._watched = {line: f for line, f in enumerate(fields) if f.name in _WATCHED}
-        own = [field.model_dump() | {"optional": True} for field in fields[len(self._used) :]]
+        self._describer = Describer(self._reading, fields)
+        own = [
+            field.model_dump() | {"optional": True} for field in fields[len(self._reading.used) :]
+        ]
         ids = {"id": ("id", self._reading.format.columns["user"], *usual_names("user"))}
         self._profile = Schema.model_validate({"fields": own, "ids": ids, "most_empty": len(own)})
         stored = files.get(PROFILES_FILE)
@@ -66,6 +69,17 @@ class ChurnIntake:
     def map_table(
         self, table: Table, rules: Rules, function: Callable[[Rows, pl.DataFrame], Result]
     ) -> Iterator[Result]:
+        events = Names(table.columns).first(["events"])
+        if events is None or match_roles(
+            table.columns, {"time": self._reading.format.columns["time"]}
+        ):
+            return self._map_log(table, rules, function)
+        read = partial(self.read_records, rules=rules)
+        return table.map(lambda batch: function(read_record_rows(batch, events, read), batch.frame))
+
+    def _map_log(
+        self, table: Table, rules: Rules, function: Callable[[Rows, pl.DataFrame], Result]
+    ) -> Iterator[Result]:
         """One row for each user. Their cells are the id and, if the log shows it, the outcome."""
         horizon = self._vectors.horizon
         with read_log(table, scoring_format(table, self._reading.format), rules.notation) as log:
@@ -73,7 +87,7 @@ class ChurnIntake:
 
             def score(windows: Windows, ids: pl.Series) -> Result:
                 rows = Rows(self._stored.of(windows.users), {"id": ids})
-                self._describe(rows, np.arange(len(windows)), windows, rules)
+                self._describer.describe(rows, np.arange(len(windows)), windows, rules)
                 outcomes = churned(*windows.waits(log.last_day), horizon)
                 labels = pl.Series(np.where(outcomes, OUTCOME.positive, OUTCOME.negative))
                 known = labels if day + horizon <= log.last_day else labels.clear(len(labels))
@@ -84,12 +98,7 @@ class ChurnIntake:
                 histories = Histories.of(events)
                 windows = histories.windows(day, self._vectors.look_back)
                 ids = log.ids("user", windows.users)
-                order = ids.to_frame("id").select(
-                    pl.arg_sort_by(pl.col("id").str.len_bytes(), "id")
-                )
-                batches = (
-                    part.to_series().to_numpy() for part in order.iter_slices(_USERS_A_BATCH)
-                )
+                batches = _in_order(ids)
                 results = [score(windows[batch], ids.gather(batch)) for batch in batches]
                 return results, len(histories.users) - len(windows)
 
@@ -117,34 +126,11 @@ class ChurnIntake:
         days = np.array([day for _, day in read.values()], int)
         joined = Histories.of(join_histories(histories, self._reading.format.roles))
         windows = joined.windows(days, self._vectors.look_back)
-        self._describe(rows, np.array(list(read), int), windows, rules)
+        self._describer.describe(rows, np.array(list(read), int), windows, rules)
         return rows
 
-    def _describe(self, rows: Rows, places: Ints, windows: Windows, rules: Rules) -> None:
-        """Put each window's features at its place in `rows`, ahead of the profile's fields."""
-        features = self._vectors.describe(windows)
-        values = np.zeros((len(self._used), len(rows)), np.float32)
-        values[:, places] = features[:, self._used].T
-        rows.values = np.concatenate([values, rows.values])
-        states, days = np.full(len(rows), CHURNED), np.zeros(len(rows))
-        states[places] = states_of(windows, self._vectors.horizon)
-        days[places] = self._reading.waiting.expected_days(features).round(1)
-        rows.unscored = states == CHURNED
-        if self._reading.closed_actions and not rules.score_unknown:
-            unseen = windows.count(self._vectors.kinds(windows.histories.events) == OTHER_ACTION)
-            if refused := places[(unseen > 0) & ~rows.unscored[places]].tolist():
-                rows.refuse("action", dict.fromkeys(refused, self._unseen_action()))
-        for line, field in self._watched.items():
-            cautions = enumerate(map(field.caution, values[line].tolist()))
-            rows.warn(
-                field.name, {r: text for r, text in cautions if text and not rows.unscored[r]}
-            )
-        state_names: list[str | float | None] = [STATES[state] for state in states.tolist()]
-        for row in rows.errors:
-            state_names[row] = None
-        waits = np.where(rows.scorable(), days, None).tolist()  # type: ignore[call-overload]
-        rows.extras = dict(zip(self.extras, (state_names, waits), strict=True))
 
-    def _unseen_action(self) -> str:
-        known, remedy = listed(self._vectors.actions, most=30), option("unknown", "score")
-        return f"an event's action is not one of {known}; to count it all the same, use {remedy}"
+def _in_order(ids: pl.Series) -> Iterator[Ints]:
+    """Batches of positions. Shorter ids come first, so that 9 precedes 10."""
+    order = ids.to_frame("id").select(pl.arg_sort_by(pl.col("id").str.len_bytes(), "id"))
+    return (part.to_series().to_numpy() for part in order.iter_slices(_USERS_A_BATCH))

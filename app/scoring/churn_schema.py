@@ -7,16 +7,17 @@ from app.features.churn.states import STATES
 from app.records.json_schema import JsonSchema, example_record, record_schema
 from app.records.schema import Schema
 from app.scoring.churn_reading import Reading
+from app.scoring.churn_rows import EXPECTED_DAYS, STATE
 
 EXTRAS: dict[str, JsonSchema] = {
-    "state": {
+    STATE: {
         "type": ["string", "null"],
         "enum": [*STATES, None],
         "description": "One who is already churned gets no probability.",
     },
-    "expected_days_to_next_event": {
+    EXPECTED_DAYS: {
         "type": ["number", "null"],
-        "description": "The mean of a Weibull model, counted from as_of.",
+        "description": "The mean wait from as_of, supposing that the customer ever returns.",
     },
 }
 

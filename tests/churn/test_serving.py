@@ -1,3 +1,5 @@
+import json
+
 import pandas as pd
 import pytest
 
@@ -23,9 +25,11 @@ def test_a_record_a_batch_and_a_file_agree(api, log, store):
     batch = api.post("/batch/churn", json={"records": records}).json()["results"]
     singles = [api.post("/predict/churn", json=sent).json() for sent in records]
     file = api.post(f"/batch/churn?as_of={AS_OF}", files={"file": log.to_csv(index=False)})
+    lines = "\n".join(map(json.dumps, records))
+    in_lines = api.post("/batch/churn", files={"file": ("records.jsonl", lines)}).json()["results"]
     columns = ["probability", "state", "expected_days_to_next_event"]
     assert expected.state.nunique() == 4
-    for results in (batch, singles, file.json()["results"][:40]):
+    for results in (batch, singles, in_lines, file.json()["results"][:40]):
         found = pd.DataFrame(results).set_index("id")
         pd.testing.assert_frame_equal(found[columns], expected[columns], rtol=1e-12)
 

@@ -106,3 +106,18 @@ def test_expected_days_respect_censoring(tmp_path):
     events = pd.DataFrame({"user": users, "time": START + pd.to_timedelta(days, "D")})
     train(events, tmp_path, "--promote")
     assert score(events, tmp_path).expected_days_to_next_event.median() == pytest.approx(40, abs=7)
+
+
+def test_those_who_leave_do_not_stretch_the_wait_of_those_who_stay(trained, log, store):
+    """A synthetic subscriber who stays calls at a steady pace."""
+    scores = score(log, store).query("state == 'active'")
+    times = log.groupby("user_id", observed=True).time
+    gaps = ((times.max() - times.min()).dt.days / (times.size() - 1))[scores.index]
+    assert 0.8 < (scores.expected_days_to_next_event / gaps).median() < 1.8
+
+
+def test_an_empty_amount_counts_as_typical_where_events_always_had_one(log, tmp_path):
+    events = log[["user_id", "time"]].assign(amount=np.resize([5, 20, 20, 20, 90], len(log)))
+    train(events, tmp_path)
+    gaps = events.assign(amount=events.amount.mask(events.amount == 20))
+    pd.testing.assert_frame_equal(score(gaps, tmp_path), score(events, tmp_path))

@@ -39,7 +39,6 @@ Item = TypeVar("Item")
 _MOST_ROWS = 72_000
 _MOST_CELLS = 10_000_000
 _FEW_ACTIONS = 30
-_NEARLY_ALL = 0.99
 _TOP_UP_WORDS = ("topup", "recharge", "refill", "reload", "replenish", "充值")
 
 
@@ -53,9 +52,9 @@ def load_churn_log(
         open_log(table, CHURN_ROLES, options, progress) as log,
     ):
         calendar = plan_calendar(log.first_day, log.last_day, options.horizon)
-        vectors = _vectors_for(log, calendar)
         surveys = log.map(lambda events: Survey.of(events, calendar))
         survey = Survey.total(_shown(surveys, "Finding active users", log, progress))
+        vectors = _vectors_for(log, calendar, survey)
         # Cutoffs get equal numbers of rows, so that one busy season cannot drown the rest.
         each = _most_rows(vectors, log) / len(calendar.cutoffs)
         shares = each / np.maximum(survey.active, 1)
@@ -75,7 +74,7 @@ def _shown(parts: Iterator[Item], stage: str, log: EventLog, progress: Progress)
         yield part
 
 
-def _vectors_for(log: EventLog, calendar: Calendar) -> Vectors:
+def _vectors_for(log: EventLog, calendar: Calendar, survey: Survey) -> Vectors:
     actions = sorted(filter(None, log.actions), key=lambda action: (-log.actions[action], action))
     top_ups = [a for a in actions if any(word in name_key(a) for word in _TOP_UP_WORDS)]
     if len(actions) > _FEW_ACTIONS:
@@ -86,6 +85,7 @@ def _vectors_for(log: EventLog, calendar: Calendar) -> Vectors:
         actions=tuple(actions),
         calls=bool(top_ups) or not {"duration", "counterpart"}.isdisjoint(log.format.roles),
         top_ups=tuple(top_ups),
+        fills={r: value for r, value in survey.typical().items() if r in survey.usual(len(log))},
     )
 
 
@@ -122,7 +122,7 @@ def _dataset(
         vectors=vectors,
         used=used,
         waiting=fit_weibull(examples, vectors),
-        required=[r for r, count in survey.filled.items() if count >= _NEARLY_ALL * len(log)],
+        required=survey.usual(len(log)),
         closed_actions=0 < len(log.actions) <= _FEW_ACTIONS,
         typical_event=typical | survey.typical(),
         last_day=day_of(calendar.last_day),

@@ -13,6 +13,7 @@ from app.records.events.keys import MISSING
 from training.churn.calendar import Calendar
 
 _MEASURES = ("amount", "duration")
+_NEARLY_ALL = 0.99
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,10 @@ class Survey:
             for state, row in zip(STATES, self.moves, strict=True)
             if row.any()
         }
+
+    def usual(self, events: int) -> list[str]:
+        """The optional roles that nearly every event has."""
+        return [role for role, count in self.filled.items() if count >= _NEARLY_ALL * events]
 
     def typical(self) -> dict[str, float]:
         return {r: round(float(np.median(v)), 2) for r, v in self.medians.items() if len(v)}

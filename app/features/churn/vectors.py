@@ -30,6 +30,8 @@ class Vectors(BaseModel, frozen=True):
     """Whether the log has durations or counterparts."""
     top_ups: tuple[str, ...]
     """The actions that are top-ups. With none, a top-up is an amount without a duration."""
+    fills: dict[str, float] = {}
+    """What an empty cell counts as, for a measure that nearly every event has. Otherwise 0."""
 
     @cached_property
     def _blocks(self) -> tuple[list[str], ...]:
@@ -60,12 +62,12 @@ class Vectors(BaseModel, frozen=True):
         """A row for each window, and a column for each of `names`."""
         events, days, spans = windows.histories.events, windows.histories.days, windows.spans
         habits, bins, calls = (np.zeros((len(spans), len(b)), np.float32) for b in self._blocks)
-        kinds, amounts = self.kinds(events), _measures(events["amount"])
+        kinds, amounts = self.kinds(events), self._measures(events, "amount")
         describe_habits(days, amounts, spans, self.horizon, self.look_back, habits)
         describe_bins(days, kinds, amounts, spans, bin_width(self.horizon), bins)
         if self.calls:
             half_hours = events["time"] % DAY // (DAY // HALF_HOURS)
-            durations = _measures(events["duration"])
+            durations = self._measures(events, "duration")
             top_ups = (
                 np.zeros(len(days), bool) if self.top_ups else (amounts > 0) & (durations == 0)
             )
@@ -77,7 +79,6 @@ class Vectors(BaseModel, frozen=True):
             )
         return np.concatenate([habits, bins, calls], axis=1)
 
-
-def _measures(values: Array) -> Array:
-    """An empty cell adds nothing, and no sum can overflow."""
-    return np.where(np.isnan(values), 0, values.astype(float).clip(-_LARGEST, _LARGEST))
+    def _measures(self, events: Events, role: str) -> Array:
+        values = events[role].astype(float).clip(-_LARGEST, _LARGEST)  # No sum can overflow.
+        return np.where(np.isnan(values), self.fills.get(role, 0), values)

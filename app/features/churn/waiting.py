@@ -1,4 +1,4 @@
-"""The days to a customer's next event, as a Weibull distribution whose scale follows habits."""
+"""The days until a customer who does return comes back: a Weibull whose scale follows habits."""
 
 import math
 from functools import cached_property

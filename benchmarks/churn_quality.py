@@ -36,6 +36,7 @@ METHODS = {
 
 def main() -> None:
     parser = harness.arguments(__doc__)
+    parser.add_argument("--logs", nargs="+", choices=LOGS, default=list(LOGS))
     parser.add_argument("--methods", nargs="+", choices=METHODS, default=list(METHODS))
     parser.add_argument(
         "--back",
@@ -45,10 +46,10 @@ def main() -> None:
     )
     chosen = parser.parse_args()
     peers = "LightGBM, one cutoff", "LightGBM, rolling", "BG/NBD"
-    extras = "Churned", "Predicted", "Expected days, rank correlation", "Training, s"
+    extras = "Churned", "Predicted", "Expected days, rank correlation"
     harness.print_header("Log", "Users", *peers, *chosen.methods, *extras)
-    areas = [_compare(name, chosen.data, chosen.methods, chosen.back) for name in LOGS]
-    harness.print_row("mean", "", *(f"{mean:.3f}" for mean in np.mean(areas, axis=0)), *[""] * 4)
+    areas = [_compare(name, chosen.data, chosen.methods, chosen.back) for name in chosen.logs]
+    harness.print_row("mean", "", *(f"{mean:.3f}" for mean in np.mean(areas, axis=0)), *[""] * 3)
 
 
 def _compare(name: str, data: Path, methods: Sequence[str], back: float) -> list[float]:
@@ -69,11 +70,11 @@ def _compare(name: str, data: Path, methods: Sequence[str], back: float) -> list
         churn_models.baseline(known, cutoff, horizon, rolling=False),
         churn_models.baseline(known, cutoff, horizon, rolling=True),
         churn_models.bg_nbd(known, cutoff, horizon),
-        *(scores.probability for scores, _ in ours),
+        *(scores.probability for scores in ours),
     ]
     areas = [roc_auc_score(truth, chance[truth.index]) for chance in chances]
 
-    scores, seconds = ours[0][0].loc[truth.index], ours[0][1]
+    scores = ours[0].loc[truth.index]
     returns = log[log.day.between(cutoff + 1, cutoff + horizon)].groupby("user").day.min()
     returns = returns.reindex(truth.index, fill_value=cutoff + horizon + 1)
     harness.print_row(
@@ -83,20 +84,17 @@ def _compare(name: str, data: Path, methods: Sequence[str], back: float) -> list
         f"{truth.mean():.0%}",
         f"{scores.probability.mean():.0%}",
         f"{spearmanr(scores.expected_days_to_next_event, returns).statistic:.2f}",
-        f"{seconds:.0f}",
     )
     return areas
 
 
-def _train_and_score(
-    folder: Path, method: str, horizon: int, cutoff: int
-) -> tuple[pd.DataFrame, float]:
+def _train_and_score(folder: Path, method: str, horizon: int, cutoff: int) -> pd.DataFrame:
     log, scores, store = folder / "log.csv", folder / "scores.csv", ["--artifacts", folder]
     train = ["train", "churn", log, "--events", "--horizon", horizon, *METHODS[method], "--promote"]
-    seconds = harness.run(harness.COMMAND, *train, *store).seconds
+    harness.run(harness.COMMAND, *train, *store)
     as_of = np.datetime64(cutoff, "D")
     harness.run(harness.COMMAND, "score", "churn", log, "--as-of", as_of, "-o", scores, *store)
-    return pd.read_csv(scores, dtype={"id": str}, index_col="id"), seconds
+    return pd.read_csv(scores, dtype={"id": str}, index_col="id")
 
 
 if __name__ == "__main__":

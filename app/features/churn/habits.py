@@ -33,8 +33,12 @@ _VOLUME = (
     "amount_per_active_day",
     "amount_on_last_active_day",
     "share_of_refunds",
+    "most_events_in_a_day",
+    "largest_amount_in_a_day",
+    "events_on_earliest_active_day",
 )
-_DECAYED = ("active_days", "daily_activity", "events", "amount")
+_DECAYED = ("active_days", "daily_activity", "events", "amount", "log_events", "log_amount")
+"""The logarithms are of each day's total, so that one great day does not outweigh a habit."""
 
 
 def habit_names(horizon: int) -> list[str]:
@@ -115,6 +119,9 @@ def _volume(
         amount / len(ages),
         sums[0],
         refunds / events,
+        counts.max(),
+        sums.max(),
+        counts[-1],
     )
     for place, value in enumerate(values):
         line[place] = value
@@ -126,13 +133,17 @@ def _decayed(
 ) -> None:
     """`decay` holds the weight of a day of each age, for each half-life."""
     lives = decay.shape[1]
+    log_counts, log_sums = np.log1p(counts), np.log1p(np.maximum(sums, 0))
     for life in range(lives):
-        active = events = amount = 0.0
+        active = events = amount = log_events = log_amount = 0.0
         for day in range(len(ages)):
             weight = decay[int(ages[day]), life]
             active += weight
             events += weight * counts[day]
             amount += weight * sums[day]
+            log_events += weight * log_counts[day]
+            log_amount += weight * log_sums[day]
         every_day = (1 - decay[exposure, life]) / (1 - decay[1, life])
-        for place, value in enumerate((active, active / every_day, events, amount)):
+        values = active, active / every_day, events, amount, log_events, log_amount
+        for place, value in enumerate(values):
             line[place * lives + life] = value

@@ -49,9 +49,11 @@ def score(
     decimal: shared.Decimal = None,
     dates: shared.Dates = None,
     artifacts: shared.Artifacts = None,
+    scheduler: shared.Scheduler = None,
 ) -> None:
     """Score a file. Exits with 3 if some rows failed; they are written with their errors."""
     from app.atomic import drafted
+    from app.cluster import connected, require_shared
     from app.records.files.reader import Source, open_table
     from app.scoring.batch import BatchJob
     from app.scoring.model import Model
@@ -77,11 +79,13 @@ def score(
         allow_drift=allow_drift,
     )
     with (
+        connected(scheduler),
         progress_shown() as progress,
         drafted(output) as draft,
         open_table(Source(file, encoding, sheet), settings) as table,
         draft.open("w+b") as stream,
     ):
+        require_shared(model.folder)
         progress.start("Scoring")
         summary = BatchJob(model, options, kind).write_table(table, stream, progress.advance)
     say(f"Scored {summary.scored:,} row(s) with {name} {model.version}, and wrote {output}.")

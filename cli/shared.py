@@ -17,6 +17,9 @@ Artifacts = Annotated[
     Path | None,
     Option(metavar="DIR", help="Default: PROPENSITY_ARTIFACTS, else ./artifacts."),
 ]
+Scheduler = Annotated[
+    str | None, Option(metavar="ADDRESS", help="Spread the work over this Dask cluster.")
+]
 Unknown = Annotated[
     Literal["error", "score"],
     Option(help="What to do with a value that is not among a field's allowed values."),

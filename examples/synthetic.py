@@ -94,4 +94,6 @@ def subscribers(count: int, seed: int = 0) -> pd.DataFrame:
 if __name__ == "__main__":
     folder = Path(__file__).parent
     bank_customers(1500).to_csv(folder / "synthetic_bank.csv", index=False)
+    record = bank_customers(1, seed=4).drop(columns=["duration", "y"]).iloc[0]
+    (folder / "synthetic_record.json").write_text(record.to_json(indent=2) + "\n")
     subscribers(1500).to_csv(folder / "synthetic_churn.csv", index=False)

@@ -1,15 +1,15 @@
 """Fits every candidate on every fold, keeping what each predicts for the rows it did not see."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from functools import partial
+from typing import TypeVar
 
 import numpy as np
-from joblib import Parallel, delayed
 
 from app.arrays import Array, Bools, Floats, Ints, Matrix
+from app.cluster import run_anywhere
 from app.scoring.trees import Trees
-from app.threads import cores
 from training.candidates import Candidate
 from training.dataset import Dataset
 from training.encoding.views import Encoding
@@ -61,7 +61,7 @@ def cross_validate(
     """`tests` are each fold's rows. The encoding too is fitted afresh without them."""
     views = {candidate.knobs.view for candidate in candidates}
 
-    def jobs() -> Iterator[Any]:
+    def jobs() -> Iterator[Callable[[], Path]]:
         for fold, test in enumerate(tests):
             training = dataset.subset(np.delete(np.arange(len(dataset)), test))
             held_out = dataset.subset(test)
@@ -72,12 +72,18 @@ def cross_validate(
             }
             for candidate in candidates:
                 seen, unseen = features[candidate.knobs.view]
-                yield delayed(_trace)(
-                    candidate, seen, training.outcomes, unseen, held_out.outcomes, seed + fold
+                yield partial(
+                    _trace,
+                    candidate,
+                    seen,
+                    training.outcomes,
+                    unseen,
+                    held_out.outcomes,
+                    seed + fold,
                 )
 
     paths = []
-    for path in Parallel(cores(), prefer="threads", return_as="generator", batch_size=1)(jobs()):
+    for path in run_anywhere(jobs()):
         paths.append(path)
         progress.advance()
     return [Trial(c, paths[index :: len(candidates)]) for index, c in enumerate(candidates)]

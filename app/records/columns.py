@@ -31,7 +31,7 @@ def settle(
     caution: Callable[[float], str | None] = lambda _: None,
 ) -> Column:
     """Fill in the `values` that a shortcut left as NaN, using the full definition `read`."""
-    rows = np.flatnonzero(np.isnan(values))
+    rows = np.isnan(values).nonzero()[0]
     if not len(rows):
         return Column(values, {}, {})
     distinct, which = _distinct(cells, rows)

@@ -17,6 +17,7 @@ NOT_AN_OBJECT = "a record must be a JSON object"
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 _CHUNK_BYTES = MEGABYTE // 2
 _CHUNK_RECORDS = 2048
+_STRIDE = 32
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ class RecordList:
         while start < len(self):
             fitting = int(np.searchsorted(self.bounds, self.bounds[start] + _CHUNK_BYTES))
             stop = min(fitting, start + _CHUNK_RECORDS, len(self))
-            inside = self.body[self.bounds[start] + 1 : self.bounds[stop]]
+            inside = memoryview(self.body)[self.bounds[start] + 1 : self.bounds[stop]]
             records = _parse(b"[%b]" % inside, self.body)
             if len(records) != stop - start:
                 raise MalformedError("the JSON is not valid: a comma ends its list of records")
@@ -142,26 +143,32 @@ def _too_many_records(settings: Settings) -> LimitError:
 @kernel
 def _scan(text: Array, level: int, deepest: int, marks: Ints) -> tuple[int, int]:
     """Note the brackets and commas of lists at one level. Stops early when past a limit."""
-    count = depth = position = 0
-    in_list = False
-    while position < len(text) and depth <= deepest and count < len(marks):
-        symbol = text[position]
-        noted = False
-        if symbol == ord('"'):
-            position += 1
-            while position < len(text) and text[position] != ord('"'):
-                position += 2 if text[position] == ord("\\") else 1
-        elif symbol == ord(","):
-            noted = in_list and depth == level
-        elif symbol == ord("[") or symbol == ord("{"):
-            depth += 1
-            if depth == level:
-                noted = in_list = symbol == ord("[")
-        elif symbol == ord("]") or symbol == ord("}"):
-            noted = in_list and depth == level
-            depth -= 1
-        if noted:
-            marks[count] = position
-            count += 1
-        position += 1
+    count = depth = 0
+    in_list = in_text = escaped = False
+    for start in range(0, len(text), _STRIDE):
+        if start + _STRIDE <= len(text) and depth != level and not escaped:
+            # Most strides hold only names and values, which one vector pass can tell.
+            special = odd_quotes = False
+            for offset in range(_STRIDE):
+                symbol = text[np.uint64(start + offset)]
+                special |= np.uint8((symbol | 32) - ord("{")) < 3  # Brackets or a backslash
+                odd_quotes ^= symbol == ord('"')
+            if not special:
+                in_text ^= odd_quotes
+                continue
+        for position in range(start, min(start + _STRIDE, len(text))):
+            symbol = text[position]
+            in_text ^= (symbol == ord('"')) & ~escaped
+            escaped = (symbol == ord("\\")) & ~escaped
+            opens, closes = (symbol | 32) == ord("{"), (symbol | 32) == ord("}")
+            if (opens | closes | (symbol == ord(","))) & ~in_text:
+                depth += opens
+                if opens and depth == level:
+                    in_list = symbol == ord("[")
+                if in_list and depth == level:
+                    marks[count] = position
+                    count += 1
+                depth -= closes
+                if depth > deepest or count == len(marks):
+                    return count, depth
     return count, depth

@@ -20,7 +20,7 @@ from app.errors import listed, option, shown
 from app.records import dates
 from app.records.notation import Notation
 from app.records.numbers import read_number
-from app.records.shortcuts import NUMBER_TYPES, Cells, plain_days, plain_numbers
+from app.records.shortcuts import NUMBER_TYPES, Cells, packed, plain_days, plain_numbers
 from app.records.words import ABSENT, NOTHING, as_text, truth, word_key
 
 UNSEEN = -1.0
@@ -216,7 +216,7 @@ class CategoryField(BaseField, frozen=True):
             codes = cells.cast(pl.String).cast(self._enum, strict=False).to_physical()
             return codes.cast(pl.Float64).to_numpy(writable=True)
         try:
-            return np.fromiter(map(self._exact.get, cells, repeat(math.nan)), float, len(cells))
+            return packed(map(self._exact.get, cells, repeat(math.nan)), len(cells))
         except TypeError:  # A list or an object cannot be looked up.
             return super().read_plain(cells, rules)
 

@@ -113,8 +113,8 @@ def _as_columns(
     schema: Schema, records: Sequence[Any], rows: Rows
 ) -> tuple[Layout, Callable[[str], Cells]]:
     """Transpose records, refusing those whose keys do not fit."""
-    shapes = set(map(tuple, records)) if set(map(type, records)) == {dict} else set()
-    if len(shapes) == 1 and "properties" not in (keys := shapes.pop()):
+    keys = tuple(records[0]) if set(map(type, records)) == {dict} else None
+    if keys and "properties" not in keys and all(map(keys.__eq__, map(tuple, records))):
         layout = schema.record_layout(keys)
         if layout.problems:
             rows.errors = {row: list(layout.problems) for row in range(len(records))}

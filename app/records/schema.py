@@ -21,6 +21,10 @@ class Schema(pydantic.BaseModel, frozen=True):
     most_empty: int
     """How many fields a record may leave empty."""
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """Sent to a cluster's worker without its caches."""
+        return Schema.model_validate, (self.model_dump(),)
+
     @cached_property
     def typical(self) -> Matrix:
         """One made-up customer, with each field's median or commonest value."""

@@ -4,7 +4,8 @@ A shortcut only saves time. The tests hold each one to the field's own `read`.
 """
 
 import math
-from collections.abc import Sequence
+import struct
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -36,9 +37,16 @@ def plain_numbers(cells: Cells, mark: DecimalMark | None) -> Floats:
     if not set(map(type, cells)) <= NUMBER_TYPES:
         cells = [cell if type(cell) in NUMBER_TYPES else math.nan for cell in cells]
     try:
-        return np.fromiter(cells, float, len(cells))
-    except OverflowError:
+        return packed(cells, len(cells))
+    except (OverflowError, struct.error):
         return np.full(len(cells), np.nan)
+
+
+def packed(numbers: Iterable[float], count: int) -> Floats:
+    """`struct` converts Python's numbers about twice as fast as NumPy does."""
+    array = np.empty(count)
+    struct.pack_into(f"{count}d", array.data, 0, *numbers)
+    return array
 
 
 def plain_days(cells: Cells, order: DateOrder | None) -> Floats:

@@ -32,7 +32,7 @@ class Network:
 
     def microseconds(self) -> float:
         """A row's cost in a batch, estimated from the shape so that it is the same on every run."""
-        return float(0.00004 * len(self.weights) + 0.003 * self.widths.sum())
+        return float(0.00006 * len(self.weights) + 0.004 * self.widths.sum())
 
     def fits(self, lines: int) -> bool:
         """Whether every index is in range. The kernel does not check."""

@@ -1,0 +1,98 @@
+"""Sends work to a Dask cluster, through joblib, while one is connected.
+
+The functions are the very ones that otherwise run on this process's threads. They must give their
+results by returning them, since a worker's changes to its own objects stay there.
+"""
+
+import os
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import Any, TypeVar
+
+from joblib import Parallel, delayed
+
+from app.errors import InputError
+from app.threads import cores, map_in_order
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_JOBS_A_THREAD = 4
+_WAIT_SECONDS = 20
+
+_client: ContextVar[Any] = ContextVar("client", default=None)
+
+
+@contextmanager
+def connected(address: str | None) -> Iterator[None]:
+    if address is None:
+        yield
+        return
+    try:
+        from distributed import Client
+    except ImportError:
+        raise InputError(
+            "--scheduler needs propensity installed with its `cluster` extra"
+        ) from None
+    try:
+        client = Client(address, timeout=_WAIT_SECONDS)
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot reach a Dask scheduler at {address}: {error}") from None
+    with client:
+        try:
+            client.wait_for_workers(1, timeout=_WAIT_SECONDS)
+        except TimeoutError:
+            raise InputError(f"the Dask scheduler at {address} has no workers") from None
+        token = _client.set(client)
+        try:
+            yield
+        finally:
+            _client.reset(token)
+
+
+def require_shared(path: Path) -> None:
+    """Refuse to go on if a worker cannot see the path."""
+    client = _client.get()
+    if client is None or all(
+        client.run(os.path.exists, path.absolute(), on_error="ignore").values()
+    ):
+        return
+    temporary = path.is_relative_to(tempfile.gettempdir())
+    remedy = "set TMPDIR to a folder" if temporary else "put it on storage"
+    raise InputError(f"the cluster's workers cannot see {path}; {remedy} that they share")
+
+
+def map_anywhere(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """For a stream of like pieces, of which only a few are in flight."""
+    if _client.get() is None:
+        return map_in_order(function, items)
+    return _on_cluster(partial(function, item) for item in items)
+
+
+def run_anywhere(jobs: Iterable[Callable[[], Result]]) -> Iterator[Result]:
+    """For jobs of unlike lengths with small results, where a slow one must not hold up the rest."""
+    if _client.get() is None:
+        threads = Parallel(cores(), prefer="threads", return_as="generator", batch_size=1)
+        return iter(threads(delayed(job)() for job in jobs))
+    return _on_cluster(iter(jobs))
+
+
+def _on_cluster(jobs: Iterator[Callable[[], Result]]) -> Iterator[Result]:
+    threads = max(sum(_client.get().nthreads().values()), 2)
+    while some := list(islice(jobs, _JOBS_A_THREAD * threads)):
+        # joblib would scatter a job's arguments to one worker, and lose them if it died.
+        bound = (delayed(partial(_on_one_thread, job))() for job in some)
+        yield from Parallel(threads, backend="dask", batch_size=1, pre_dispatch="all")(bound)
+
+
+def _on_one_thread(job: Callable[[], Result]) -> Result:
+    """BLAS adds in another order on more threads, and results must equal the local ones."""
+    from threadpoolctl import threadpool_limits
+
+    threadpool_limits(1)
+    return job()

@@ -1,0 +1,1 @@
+"""The servers that we compare with. Each loads `pipeline.joblib` from its working folder."""

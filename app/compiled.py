@@ -7,6 +7,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import caching
+from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -36,6 +37,11 @@ class _Layout(caching.CompileResultCacheImpl):
 
 class _Cache(caching.FunctionCache):
     _impl_class = _Layout
+
+    def load_overload(self, sig: object, target_context: object) -> object:
+        """numba would first load all that it needs to compile, SciPy included."""
+        rtsys.initialize(target_context)
+        return self._load_overload(sig, target_context)
 
     def save_overload(self, sig: object, data: object) -> None:
         with contextlib.suppress(OSError):

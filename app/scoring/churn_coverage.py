@@ -3,12 +3,24 @@
 Days that a log lacks look like silence, and so would make every customer look inactive.
 """
 
-from app.errors import InputError, option
+from collections.abc import Sequence
+
+from app.errors import InputError, listed, option
+from app.features.churn.histories import count_filled
 from app.features.churn.vectors import Vectors
 from app.records.dates import day_of
 from app.records.events.log import EventLog
 
 _WEEKEND = 2
+
+
+def check_filled(log: EventLog, name: str, roles: Sequence[str]) -> None:
+    """A column that has turned wholly empty is a broken export."""
+    empty = set(roles)
+    for filled in log.map(lambda events: {role for role in roles if count_filled(events, role)}):
+        if not (empty := empty - filled):
+            return
+    raise InputError(f"{name} has no {listed(sorted(empty))} in any event, unlike the training log")
 
 
 def scoring_day(log: EventLog, name: str, vectors: Vectors, as_of: int | None) -> int:

@@ -25,7 +25,7 @@ from app.records.names import Names
 from app.records.rows import Rows
 from app.records.schema import Schema
 from app.scoring import churn_schema
-from app.scoring.churn_coverage import scoring_day
+from app.scoring.churn_coverage import check_filled, scoring_day
 from app.scoring.churn_history import HistoryReader
 from app.scoring.churn_reading import OUTCOME, PROFILES_FILE, Reading
 from app.scoring.churn_rows import Describer
@@ -84,6 +84,7 @@ class ChurnIntake:
         horizon = self._vectors.horizon
         with read_log(table, scoring_format(table, self._reading.format), rules.notation) as log:
             day = scoring_day(log, table.name, self._vectors, rules.as_of)
+            check_filled(log, table.name, self._reading.required)
 
             def score(windows: Windows, ids: pl.Series) -> Result:
                 rows = Rows(self._stored.of(windows.users), {"id": ids})

@@ -50,6 +50,10 @@ def test_a_log_that_lacks_a_trained_role_is_refused(log, store):
     assert "lacks 'duration'" in run_score(log.drop(columns="duration"), store, status=1).err
 
 
+def test_a_column_that_has_turned_empty_is_refused(log, store):
+    assert "no 'action'" in run_score(log.assign(action=None), store, status=1).err
+
+
 def test_zoned_times_are_refused_by_a_model_of_local_times(log, store):
     zoned = log.assign(time=log.time.dt.tz_localize("Asia/Tokyo"))
     assert "time zone" in run_score(zoned, store, status=1).err

@@ -121,3 +121,9 @@ def test_an_empty_amount_counts_as_typical_where_events_always_had_one(log, tmp_
     train(events, tmp_path)
     gaps = events.assign(amount=events.amount.mask(events.amount == 20))
     pd.testing.assert_frame_equal(score(gaps, tmp_path), score(events, tmp_path))
+
+
+def test_a_hole_in_the_export_is_not_learnt_as_churn(log, tmp_path):
+    events = log[["user_id", "time"]][~log.time.between(day(35), day(57))]
+    assert f"no event at all from {day(35)}" in train(events, tmp_path).out
+    assert manifest_of(tmp_path, "churn")["log"]["cutoffs"][0]["cutoff"] >= day(56)

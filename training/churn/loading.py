@@ -21,7 +21,7 @@ from app.records.schema import Schema
 from app.scoring.churn_reading import OUTCOME, Reading
 from app.scoring.manifest import Log
 from app.settings import Settings
-from training.churn.calendar import Calendar, plan_calendar
+from training.churn.calendar import Calendar, about_hole, plan_calendar
 from training.churn.examples import Examples
 from training.churn.selection import adds_to, informative
 from training.churn.survey import Survey
@@ -51,7 +51,7 @@ def load_churn_log(
         open_table(source, settings) as table,
         open_log(table, CHURN_ROLES, options, progress) as log,
     ):
-        calendar = plan_calendar(log.first_day, log.last_day, options.horizon)
+        calendar = plan_calendar(log.day_counts, log.first_day, log.last_day, options.horizon)
         surveys = log.map(lambda events: Survey.of(events, calendar))
         survey = Survey.total(_shown(surveys, "Finding active users", log, progress))
         vectors = _vectors_for(log, calendar, survey)
@@ -99,7 +99,7 @@ def _dataset(
     log: EventLog, calendar: Calendar, vectors: Vectors, survey: Survey, examples: Examples
 ) -> Dataset:
     outcomes = churned(examples.waits, examples.returned, calendar.horizon)
-    forward = _forward(examples, outcomes, calendar.horizon)
+    forward = _forward(examples, outcomes, calendar)
     notes = [*log.notes, *_notes(calendar, survey, len(outcomes))]
     used = informative(examples.features)
     clock = [column for column in used if vectors.names[column] in CLOCK_NAMES]
@@ -147,17 +147,18 @@ def _dataset(
     )
 
 
-def _forward(examples: Examples, outcomes: Bools, horizon: int) -> Forward:
+def _forward(examples: Examples, outcomes: Bools, calendar: Calendar) -> Forward:
     try:
         check_classes(outcomes, examples.users, OUTCOME)
-        forward = split_by_cutoff(examples.cutoffs, outcomes, horizon, short=True)
+        forward = split_by_cutoff(examples.cutoffs, outcomes, calendar.horizon, short=True)
         if forward is None:
             raise InputError("too few users churn, or too few stay, to validate forward in time")
         rows = forward.earlier
         check_classes(outcomes[rows], examples.users[rows], OUTCOME, " at the earlier cutoffs")
     except InputError as error:
         change = "longer" if 2 * outcomes.sum() > len(outcomes) else "shorter"
-        raise InputError(f"{error}; try more users or a {change} --horizon") from None
+        holes = "".join(f"; {about_hole(hole)}" for hole in calendar.holes[:1])
+        raise InputError(f"{error}{holes}; try more users or a {change} --horizon") from None
     return forward
 
 
@@ -168,5 +169,7 @@ def _notes(calendar: Calendar, survey: Survey, rows: int) -> Iterator[str]:
         f"{calendar.horizon} after it; there are {len(calendar.cutoffs)} cutoffs from {first} to "
         f"{last}, each looking back up to {calendar.look_back} days"
     )
+    for hole in calendar.holes[:3]:
+        yield f"{about_hole(hole)}, so no label spans those days"
     if rows < survey.active.sum():
         yield f"sampled {rows:,} of the {survey.active.sum():,} pairs of a user and a cutoff"

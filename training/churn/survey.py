@@ -6,10 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from app.arrays import Floats, Ints
-from app.features.churn.histories import Histories
+from app.features.churn.histories import Histories, count_filled
 from app.features.churn.states import CHURNED, STATES, states_of
 from app.records.events.events import Events
-from app.records.events.keys import MISSING
 from training.churn.calendar import Calendar
 
 _MEASURES = ("amount", "duration")
@@ -40,8 +39,7 @@ class Survey:
                 same = later[later.owners.searchsorted(now.owners)]
                 np.add.at(moves, (states, states_of(same, horizon)), 1)
         measures = {role: events[role][~np.isnan(events[role])] for role in _MEASURES}
-        filled = {role: len(values) for role, values in measures.items()}
-        filled |= {r: int((events[r] != MISSING).sum()) for r in ("action", "counterpart")}
+        filled = {r: count_filled(events, r) for r in (*_MEASURES, "action", "counterpart")}
         medians = {r: np.array([np.median(v)] if len(v) else []) for r, v in measures.items()}
         return cls(np.array(active), moves, filled, medians)
 

@@ -7,6 +7,8 @@ import numpy as np
 from app.arrays import Bools, Ints
 from app.compiled import kernel
 from app.records.events.events import Events
+from app.records.events.keys import MISSING
+from app.records.events.roles import MEASURED
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,6 +81,11 @@ class Windows:
         returned = stops < self.histories.bounds[self.owners + 1]
         days = np.where(returned, self.histories.days.take(stops, mode="clip"), last_day)
         return days - self.cutoffs, returned
+
+
+def count_filled(events: Events, role: str) -> int:
+    cells = events[role]
+    return int((~np.isnan(cells) if role in MEASURED else cells != MISSING).sum())
 
 
 def churned(waits: Ints, returned: Bools, horizon: int) -> Bools:

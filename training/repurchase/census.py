@@ -6,7 +6,7 @@ from app.features.repurchase.market import OVERALL, Calendar, Ledger, Market, Ta
 from training.repurchase.tallies import Tally
 from training.repurchase.variety import Firsts, Sieve
 
-_PENDING_ROWS = 1_000_000
+_PENDING_ROWS = 600_000
 _FEWEST_BUYERS = 3
 _OF_GOODS = ("buyers", "repeat_buyers", "buying_days", "wait", "first_lines", "comebacks")
 
@@ -15,12 +15,13 @@ class Census:
     def __init__(self, calendar: Calendar) -> None:
         self._calendar = calendar
         self.sieve = Sieve()
-        self._frames: dict[str, list[pl.DataFrame]] = {}
+        self._frames: dict[str, dict[tuple[str, ...], list[pl.DataFrame]]] = {}
+        """By ledger, and then by columns, as like frames are much quicker to add up."""
         self._firsts: dict[str, Firsts] = {}
 
     def add(self, tally: Tally) -> None:
         for name, frame in tally.frames:
-            frames = self._frames.setdefault(name, [])
+            frames = self._frames.setdefault(name, {}).setdefault(tuple(frame.columns), [])
             frames.append(frame)
             if sum(pending.height for pending in frames[1:]) > _PENDING_ROWS:
                 frames[:] = [_summed(frames)]
@@ -28,10 +29,10 @@ class Census:
             self._firsts.setdefault(name, Firsts()).add(sightings)
 
     def market(self, tastes: Tastes | None = None) -> Market:
-        self._frames["merchant"] += [firsts.frame(name) for name, firsts in self._firsts.items()]
+        self._frames["merchant"][()] = [firsts.frame(name) for name, firsts in self._firsts.items()]
         ledgers = {}
-        for name, frames in self._frames.items():
-            changes = _summed(frames)
+        for name, kinds in self._frames.items():
+            changes = _summed(list(map(_summed, kinds.values())))
             if "wait" in changes.columns:
                 sales = changes.select("period", *_OF_GOODS, key=pl.lit(0, pl.Int64))
                 ledgers[OVERALL + name] = Ledger(_running(_summed([sales])))

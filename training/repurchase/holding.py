@@ -10,7 +10,7 @@ import pyarrow.parquet
 
 from app.arrays import Ints, Matrix
 
-_GROUP_ROWS = 100_000
+_GROUP_ROWS = 50_000
 
 
 class Holder:

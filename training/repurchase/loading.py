@@ -59,10 +59,11 @@ def load_repurchase_log(
             "the log is too short to leave a horizon between training and test, so the figures "
             "come from other users of the same months; a shorter --horizon would test forward"
         )
-    step, first = reading.calendar.step * 4, reading.new_from
-    return replace(
-        dataset, forward=forward, cutoffs=first + (dataset.cutoffs - first) // step * step
-    )
+    # The AUC is shown for stretches of half a horizon, one of which begins where the test does.
+    step = max(reading.horizon // 2, 1)
+    start = dataset.cutoffs[forward.later].min() if forward else reading.new_from
+    stretches = np.maximum(start + (dataset.cutoffs - start) // step * step, reading.new_from)
+    return replace(dataset, forward=forward, cutoffs=stretches)
 
 
 def _settled(inputs: Inputs, reading: Reading, found: Survey, choice: Choice) -> Reading:

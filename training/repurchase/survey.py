@@ -59,6 +59,7 @@ def plan_reading(inputs: Inputs, options: LogOptions) -> Reading:
     return Reading(
         format=log.format.model_copy(update={"clock": clock}),
         actions=_meanings(log, options),
+        watched={role: role for role in ("action", "quantity") if role not in options.columns},
         horizon=horizon,
         calendar=Calendar(first_day=log.first_day, last_day=log.last_day, step=step),
         months=min(max(history // MONTH, 1), _MOST_MONTHS),

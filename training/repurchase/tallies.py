@@ -42,8 +42,9 @@ class _Cells:
         return np.bincount(self.which, values, len(self))
 
     def frame(self, totals: Mapping[str, Array]) -> pl.DataFrame:
-        columns = {name: total.astype(float) for name, total in totals.items()}
-        return pl.DataFrame({"key": self._keys, "period": self._periods} | columns)
+        rows = np.flatnonzero((self._keys != MISSING) & np.any(list(totals.values()), axis=0))
+        columns = {name: total[rows].astype(float) for name, total in totals.items()}
+        return pl.DataFrame({"key": self._keys[rows], "period": self._periods[rows]} | columns)
 
 
 def tally_merchants(histories: Histories, calendar: Calendar, sieve: Sieve) -> Tally:
@@ -60,7 +61,7 @@ def tally_merchants(histories: Histories, calendar: Calendar, sieve: Sieve) -> T
     sightings = sieve.sift(histories, periods)
     bought = histories.purchases
     sales = _sales(histories, calendar, keys["merchant"].take(bought["merchant"]))
-    return Tally([("merchant", cells.frame(totals)), ("merchant", sales)], sightings)
+    return Tally([("merchant", cells.frame(totals)), *(("merchant", f) for f in sales)], sightings)
 
 
 def tally_goods(
@@ -72,7 +73,7 @@ def tally_goods(
     keys = {role: histories.keys[role].take(bought[role]) for role in GOODS if role in roles}
     if "merchant" in roles:
         keys |= {f"merchant_{r}": joined(merchants, keys[r]) for r in GOODS[:2] if r in roles}
-    frames = [(name, _sales(histories, calendar, found)) for name, found in keys.items()]
+    frames = [(name, f) for name, found in keys.items() for f in _sales(histories, calendar, found)]
     pairs = histories.all_pairs
     periods = calendar.period(pairs.first)
     for name, group in groups.items():
@@ -83,7 +84,7 @@ def tally_goods(
     return frames
 
 
-def _sales(histories: Histories, calendar: Calendar, keys: Ints) -> pl.DataFrame:
+def _sales(histories: Histories, calendar: Calendar, keys: Ints) -> list[pl.DataFrame]:
     """The totals of the purchases, each of which belongs to the thing with that key."""
     bought = histories.purchases
     codes, distinct = encode(keys)
@@ -107,8 +108,7 @@ def _sales(histories: Histories, calendar: Calendar, keys: Ints) -> pl.DataFrame
     # A line of a pair's first day is credited when that buyer comes back to the merchant.
     back = opening & (second < FOREVER)
     later = _Cells(codes[back], distinct, calendar.period(second[back]))
-    frames = [
+    return [
         cells.frame({name: cells.sum(values) for name, values in totals.items()}),
         later.frame({"comebacks": later.sum(np.ones(back.sum()))}),
     ]
-    return pl.concat(frames, how="diagonal").filter(pl.col("key") != MISSING)

@@ -6,13 +6,18 @@ from sklearn.utils.extmath import randomized_svd
 
 from app.arrays import Ints
 from app.features.repurchase.market import Tastes
+from app.records.events.coding import joined
 
 _RANK = 16
+_MOST_PAIRS = 1_000_000
 _SCALE = 10_000
 
 
 def fit_tastes(users: Ints, merchants: Ints) -> Tastes | None:
     """From the keys of pairs with a purchase. None where there are too few to learn from."""
+    if len(users) > _MOST_PAIRS:
+        drawn = joined(users, 0 * users).view(np.uint64) < 2**64 * _MOST_PAIRS // len(users)
+        users, merchants = users[drawn], merchants[drawn]
     keys, columns, buyers = np.unique(merchants, return_inverse=True, return_counts=True)
     distinct, rows, breadth = np.unique(users, return_inverse=True, return_counts=True)
     rank = min(_RANK, len(keys) // 2, len(distinct) // 2)

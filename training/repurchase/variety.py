@@ -10,8 +10,8 @@ from app.compiled import kernel
 from app.features.repurchase.histories import Histories
 from app.records.events.coding import Coder, joined
 
-_DISTINCT = {"active_days": "day", "items": "item", "categories": "category", "brands": "brand"}
-_SIEVE_BITS = {"day": 22, "item": 22, "category": 19, "brand": 17}
+_GOODS = {"items": "item", "categories": "category", "brands": "brand"}
+_SIEVE_SLOTS = 1 << 22
 
 
 class Sightings(NamedTuple):
@@ -28,18 +28,24 @@ class Sieve:
     """
 
     def __init__(self) -> None:
-        self._marks = {role: np.zeros(1 << bits, np.int64) for role, bits in _SIEVE_BITS.items()}
+        self._days, self._goods = np.zeros((2, _SIEVE_SLOTS), np.int64)
 
     def sift(self, histories: Histories, periods: Ints) -> dict[str, Sightings]:
         events, keys = histories.events, histories.keys
-        merchants = keys["merchant"].take(events["merchant"])
-        sightings = {}
-        for name, role in _DISTINCT.items():
-            things = events[role] if role == "day" else keys[role].take(events[role], mode="wrap")
-            pairs = joined(merchants, things)
-            rows = _unmarked(pairs, periods, self._marks[role])
-            sightings[name] = Sightings(pairs.take(rows), merchants.take(rows), periods.take(rows))
-        return sightings
+
+        def sighted(rows: Ints, things: Ints) -> Sightings:
+            merchants = keys["merchant"][events["merchant"][rows]]
+            return Sightings(joined(merchants, things), merchants, periods[rows])
+
+        marks = np.zeros(len(periods), np.int64)
+        _mix_in(marks, _scrambled(keys["merchant"], 0), events["merchant"])
+        rows = _unmarked(marks, events["day"], self._days)
+        sightings = {"active_days": sighted(rows, events["day"][rows])}
+        # An item seldom changes its category or brand, so one mark does for all three.
+        for salt, role in enumerate(_GOODS.values(), 1):
+            _mix_in(marks, _scrambled(keys[role], salt), events[role])
+        rows = _unmarked(marks, periods, self._goods)
+        return sightings | {n: sighted(rows, keys[r][events[r][rows]]) for n, r in _GOODS.items()}
 
 
 class Firsts:
@@ -65,12 +71,22 @@ class Firsts:
         return counts.cast({name: pl.Float64})
 
 
+def _scrambled(keys: Ints, salt: int) -> Ints:
+    return joined(joined(keys, np.full(len(keys), salt)), keys)
+
+
 @kernel
-def _unmarked(keys: Ints, periods: Ints, marks: Ints) -> Ints:
+def _mix_in(marks: Ints, scrambled: Ints, codes: Ints) -> None:
+    for row in range(len(marks)):
+        marks[row] ^= scrambled[np.uint32(codes[row])]
+
+
+@kernel
+def _unmarked(keys: Ints, times: Ints, marks: Ints) -> Ints:
     rows, count = np.empty(len(keys) + 1, np.int64), 0
     for row in range(len(keys)):
-        mark = keys[row] + (np.int64(periods[row]) << 40)
-        slot = (mark ^ (mark >> 40)) & (len(marks) - 1)
+        mark = keys[row] + times[row]
+        slot = np.uint64(mark & (len(marks) - 1))
         rows[count] = row
         count += marks[slot] != mark
         marks[slot] = mark

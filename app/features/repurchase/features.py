@@ -37,6 +37,8 @@ class Reading(pydantic.BaseModel, frozen=True):
     """By place in `profile`, the value that means unknown, as Tmall's gender 2 does."""
     typical: dict[str, str | float] = {}
     """By role, a value for the example in the API."""
+    watched: dict[str, str] = {}
+    """Roles to read at scoring though training had none, to tell a purchase from other events."""
     pair_only: bool = False
     """Whether training saw nothing of its users but their events at the scored merchants."""
 

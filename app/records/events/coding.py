@@ -5,6 +5,8 @@ import numpy as np
 from app.arrays import Ints
 from app.compiled import kernel
 
+_LIKELY_MOST = 1 << 15
+
 
 class Coder:
     """Numbers keys in the order in which they first come, over any number of calls."""
@@ -34,7 +36,7 @@ class Coder:
 
 def encode(keys: Ints) -> tuple[Ints, Ints]:
     """Each key's code, and each code's key."""
-    coder = Coder(len(keys))
+    coder = Coder(min(len(keys), _LIKELY_MOST))
     return coder.encode(keys), coder.keys
 
 

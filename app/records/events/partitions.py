@@ -16,7 +16,7 @@ from app.threads import map_in_order
 
 Result = TypeVar("Result")
 
-PART_EVENTS = 250_000
+PART_EVENTS = 200_000
 
 _WORD = 8
 _BUCKET_BITS = 12

@@ -93,7 +93,7 @@ def map_log(
     """One row for each new buyer at each merchant."""
     reading = knowledge.reading
     found = scoring_format(table, reading.format)
-    columns = match_roles(table.columns, {"action": "action"}) | found.columns
+    columns = match_roles(table.columns, reading.watched) | found.columns
     with read_log(table, found.model_copy(update={"columns": columns}), rules.notation) as log:
         _end_at(log, rules)
         new_from = _new_from(knowledge, log)

@@ -1,21 +1,20 @@
 """The intake of a repurchase model that was trained on a log."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from functools import partial
 from typing import Any, TypeVar
 
 import polars as pl
-from pydantic_core import from_json
 
 from app.features.repurchase.features import Reading
 from app.records.events.activity import ACTIVITY
+from app.records.events.record_files import read_record_rows
 from app.records.events.roles import match_roles
 from app.records.fields import Rules
-from app.records.files.table import Batch, Table
+from app.records.files.table import Table
 from app.records.json_schema import JsonSchema
 from app.records.names import Names
 from app.records.rows import Rows
-from app.records.words import ABSENT
 from app.scoring.manifest import Manifest
 from app.scoring.repurchase.described import example_record, record_schema
 from app.scoring.repurchase.files import map_log, map_packed, map_pairs
@@ -53,20 +52,8 @@ class RepurchaseIntake:
         if packed and not events and not self._reading.pair_only:
             return map_packed(self._knowledge, table, rules, function)
         if events or packed:
-            return table.map(lambda b: function(self._read_rows(b, events, rules), b.frame))
+            read = partial(self.read_records, rules=rules)
+            return table.map(lambda b: function(read_record_rows(b, events, read), b.frame))
         if match_roles(table.columns, {"time": self._reading.format.columns["time"]}):
             return map_log(self._knowledge, table, rules, function)
         return map_pairs(self._knowledge, table, rules, function)
-
-    def _read_rows(self, batch: Batch, events: str | None, rules: Rules) -> Rows:
-        """A file in which each row is a whole record."""
-        records = [
-            {name: cell for name, cell in row.items() if cell != ABSENT}
-            for row in batch.frame.iter_rows(named=True)
-        ]
-        for record in records if events else ():
-            with suppress(KeyError, TypeError, ValueError):
-                record[str(events)] = from_json(record[str(events)])
-        rows = self._records.read(records, rules)
-        rows.errors |= {row: [{"field": "", "message": why}] for row, why in batch.broken.items()}
-        return rows

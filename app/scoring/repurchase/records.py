@@ -48,8 +48,7 @@ class RecordReader:
     def __init__(self, schema: Schema, knowledge: Knowledge, max_events: int) -> None:
         self._knowledge, self._ids = knowledge, schema.ids
         reading = knowledge.reading
-        # Even a model of orders must tell a click or a return from a purchase.
-        columns = {"action": "action", "quantity": "quantity"} | reading.format.columns
+        columns = reading.watched | reading.format.columns
         self._inline = InlineReader(
             reading.format.model_copy(update={"columns": columns}), max_events
         )

@@ -1,6 +1,6 @@
 """JSON documents of records, checked against the limits before any object is built."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +10,7 @@ from pydantic_core import from_json
 from app.arrays import Array, Ints
 from app.compiled import kernel
 from app.errors import InputError, LimitError, MalformedError
+from app.records.uniform import parse_uniform
 from app.settings import MEGABYTE, Settings
 
 NOT_AN_OBJECT = "a record must be a JSON object"
@@ -32,24 +33,27 @@ class RecordList:
     def __len__(self) -> int:
         return max(len(self.bounds) - 1, 0)
 
-    def chunks(self) -> Iterator[list[Any]]:
+    def chunks(self) -> Iterator[Sequence[Any]]:
         start = 0
         while start < len(self):
             fitting = int(np.searchsorted(self.bounds, self.bounds[start] + _CHUNK_BYTES))
             stop = min(fitting, start + _CHUNK_RECORDS, len(self))
-            inside = memoryview(self.body)[self.bounds[start] + 1 : self.bounds[stop]]
-            records = _parse(b"[%b]" % inside, self.body)
+            text, first = self._listed(start, stop), _parse(self._listed(start, start + 1))
+            records = (first and parse_uniform(text, first[0])) or _parse(text)
             if len(records) != stop - start:
                 raise MalformedError("the JSON is not valid: a comma ends its list of records")
             yield records
             start = stop
+
+    def _listed(self, start: int, stop: int) -> bytes:
+        return b"[%b]" % memoryview(self.body)[self.bounds[start] + 1 : self.bounds[stop]]
 
 
 def parse_record(body: bytes, settings: Settings) -> Any:
     body = body.removeprefix(_BYTE_ORDER_MARK)
     if body.count(b"{") + body.count(b"[") > settings.max_nesting:
         _outline(body, 0, settings)
-    return _parse(body, body)
+    return _parse(body, whole=True)
 
 
 def split_batch(body: bytes, settings: Settings, *, any_list: bool = False) -> RecordList:
@@ -72,7 +76,7 @@ def split_batch(body: bytes, settings: Settings, *, any_list: bool = False) -> R
     for number, (first, last) in enumerate(zip(opens, closes, strict=False)):
         parts += [body[position : marks[first] + 1], b"%d" % number]
         position = marks[last]
-    envelope = _parse(b"".join([*parts, body[position:]]), body)
+    envelope = _parse(b"".join([*parts, body[position:]]))
     if isinstance(envelope, list):
         envelope = {"records": envelope}
     found = envelope.get("records") if isinstance(envelope, dict) else None
@@ -111,11 +115,12 @@ def unnest(record: dict[str, Any]) -> dict[str, Any]:
     return {name: cell for name, cell in record.items() if name != "properties"} | lifted
 
 
-def _parse(part: bytes, whole: bytes) -> Any:
+def _parse(text: bytes, *, whole: bool = False) -> Any:
     try:
-        return from_json(part)
+        return from_json(text)
     except ValueError as error:
-        reason = str(error) if part is whole else str(error).partition(" at line")[0]
+        # A position within a part of the body would mislead.
+        reason = str(error) if whole else str(error).partition(" at line")[0]
         raise MalformedError(f"the JSON is not valid: {reason}") from None
 
 

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -20,6 +19,7 @@ from app.records.notation import Notation
 from app.records.rows import Rows
 from app.records.schema import Schema
 from app.records.shortcuts import Cells
+from app.records.uniform import UniformRecords
 
 _AS_OF = DateField(name="as_of", optional=True)
 
@@ -113,12 +113,11 @@ def _as_columns(
     schema: Schema, records: Sequence[Any], rows: Rows
 ) -> tuple[Layout, Callable[[str], Cells]]:
     """Transpose records, refusing those whose keys do not fit."""
-    keys = tuple(records[0]) if set(map(type, records)) == {dict} else None
-    if keys and "properties" not in keys and all(map(keys.__eq__, map(tuple, records))):
+    if isinstance(records, UniformRecords) and "properties" not in records.keys:
+        keys, cells = records.keys, records.cells
         layout = schema.record_layout(keys)
         if layout.problems:
             rows.errors = {row: list(layout.problems) for row in range(len(records))}
-        cells = list(chain.from_iterable(map(dict.values, records)))
     else:
         layout, keys, cells = _in_one_shape(schema, records, rows)
     position = {key: index for index, key in enumerate(keys)}

@@ -1,11 +1,11 @@
 """Scores many records or a whole file, and writes the answer in any format."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import BinaryIO, NamedTuple
 
 import numpy as np
 import polars as pl
-from pydantic_core import to_json
+from msgspec.json import encode as to_json
 
 from app.arrays import Floats, Ints
 from app.errors import InputError, Problem, describe, listed, option
@@ -44,7 +44,7 @@ class BatchJob:
         self._summary = Summary()
 
     def write_records(self, records: RecordList, stream: BinaryIO) -> Summary:
-        def score(chunk: list[object]) -> tuple[_Part, Floats]:
+        def score(chunk: Sequence[object]) -> tuple[_Part, Floats]:
             rows = self._model.intake.read_records(chunk, self._options.rules)
             return self._score(rows, {name: _cells(chunk, name) for name in self._options.carry})
 
@@ -162,7 +162,7 @@ class BatchJob:
         return _Part(self._model.decide(rows, probability[order], self._options), carried, numbers)
 
 
-def _cells(records: list[object], name: str) -> pl.Series:
+def _cells(records: Sequence[object], name: str) -> pl.Series:
     flats = [unnest(record) if isinstance(record, dict) else {} for record in records]
     sources = {keys: Names(keys).first([name]) for keys in set(map(tuple, flats))}
     cells = [flat.get(sources[tuple(flat)] or name) for flat in flats]

@@ -46,6 +46,5 @@ class Summary:
         """The end of a JSON answer. An answer that lacks some rows needs it `in_full`."""
         counts = ["scored", "failed", *(["warned", "flagged"] if in_full else [])]
         lists = ["drift", "notes", *(["failures", "errors_by_field"] if in_full else [])]
-        return {name: getattr(self, name) for name in counts} | {
-            name: getattr(self, name) for name in lists if getattr(self, name)
-        }
+        shown = counts + [name for name in lists if getattr(self, name)]
+        return {name: getattr(self, name) for name in shown}

@@ -1,0 +1,45 @@
+"""Parses records that all have the same keys without building a dict for each."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from itertools import chain
+from typing import Any
+
+import msgspec
+
+_MOST_KEYS = 2000
+
+
+class UniformRecords(Sequence[Any]):
+    def __init__(self, keys: tuple[str, ...], cells: list[Any]) -> None:
+        self.keys = keys
+        self.cells = cells
+        """Record after record."""
+
+    def __len__(self) -> int:
+        return len(self.cells) // len(self.keys)
+
+    def __getitem__(self, row: Any) -> Any:
+        rows, width = range(len(self))[row], len(self.keys)
+        if isinstance(rows, range):
+            return [self[each] for each in rows]
+        return dict(zip(self.keys, self.cells[rows * width : (rows + 1) * width], strict=True))
+
+
+def parse_uniform(text: bytes, first: object) -> UniformRecords | None:
+    """None unless the text is a list of objects with just the keys of the `first`."""
+    if not isinstance(first, dict) or not 0 < len(first) <= _MOST_KEYS:
+        return None
+    keys = tuple(first)
+    try:
+        records = _decoder(keys).decode(text)
+    except (ValueError, msgspec.DecodeError):
+        return None
+    return UniformRecords(keys, list(chain.from_iterable(map(msgspec.structs.astuple, records))))
+
+
+@lru_cache(maxsize=64)
+def _decoder(keys: tuple[str, ...]) -> msgspec.json.Decoder[Any]:
+    names = {f"key{index}": key for index, key in enumerate(keys)}
+    record = msgspec.defstruct("Record", names, rename=names, forbid_unknown_fields=True, gc=False)
+    return msgspec.json.Decoder(list[record])  # type: ignore[valid-type]

@@ -17,7 +17,7 @@ _BAGGING = ("logistic", "forest", "lightgbm", "xgboost")
 _SMALL_TABLE = 5000
 _SERVING_MICROSECONDS = 3.0
 _PLANNED_CORES = 2
-_TABLE_BUDGET = 80.0
+_TABLE_BUDGET = 90.0
 _LOG_BUDGET = 45.0
 """A log is fitted twice, and its features take time too."""
 _TUNING_BUDGET = 300.0
@@ -85,7 +85,7 @@ def _candidates(options: FitOptions, rows: int, haste: int) -> list[Candidate]:
 def _portfolio(rows: int) -> list[Candidate]:
     """In the order in which they earn their time."""
     portfolio = [
-        Candidate.of("lightgbm"),
+        Candidate.of("lightgbm", rate=0.02, leaves=12, penalty=3, feature_share=0.5, row_share=0.7),
         Candidate.of("mlp"),
         Candidate.of("logistic"),
         Candidate.of("lightgbm-loose", leaves=24, penalty=0.1, leaf_rows=5),

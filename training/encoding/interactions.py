@@ -16,11 +16,11 @@ from app.features.recipe import Operation
 from training.encoding.builder import RecipeBuilder
 
 _MOST_ROWS = 30_000
-_FIELDS_TRIED = 10
-_MOST_KEPT = 6
+_FIELDS_TRIED = 14
+_MOST_KEPT = 12
 _BINS = 32
-_LEAST_GAIN = 14.0
-"""A chi-square of one degree of freedom that noise seldom reaches in this many tries."""
+_LEAST_GAIN = 9.0
+"""A chi-square. It lets a little noise in, which costs the members less than a missed feature."""
 _OPERATIONS = (Operation.SUM, Operation.DIFFERENCE, Operation.PRODUCT, Operation.RATIO)
 _QUICK = {
     "objective": "binary",

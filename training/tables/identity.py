@@ -3,6 +3,7 @@
 import re
 
 import numpy as np
+import pandas as pd
 import polars as pl
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
@@ -68,16 +69,15 @@ def twin_codes(values: Matrix) -> Ints:
     for line in values:
         _, which, counts = np.unique(line, return_inverse=True, return_counts=True)
         log_chance += np.log(counts[which] / len(line))
-    codes = _row_codes(*values)
+    table = pd.DataFrame(values.T)
+    codes = table.groupby(list(table), sort=False, dropna=False).ngroup().to_numpy()
     return np.where(
         log_chance + np.log(len(codes)) < np.log(0.05), codes, -1 - np.arange(len(codes))
     )
 
 
 def first_of_each(*codes: Array) -> Bools:
-    first = np.zeros(len(codes[0]), bool)
-    first[np.unique(_row_codes(*codes), return_index=True)[1]] = True
-    return first
+    return ~pd.DataFrame(dict(enumerate(codes))).duplicated().to_numpy(bool)
 
 
 def link(*codes: Ints) -> Ints:
@@ -90,12 +90,6 @@ def link(*codes: Ints) -> Ints:
     edges = (np.tile(rows, len(codes)), np.concatenate(leaders))
     graph = coo_array((np.ones(len(edges[0])), edges), shape=(len(rows), len(rows)))
     return np.asarray(connected_components(graph, directed=False)[1])
-
-
-def _row_codes(*lines: Array) -> Ints:
-    frame = pl.DataFrame(list(lines), orient="col")
-    first = frame.select(pl.int_range(pl.len()).alias("row"), pl.struct(pl.all()).alias("cells"))
-    return first.select(pl.col("row").min().over("cells")).to_series().to_numpy()
 
 
 def _holds_codes(column: pl.Series) -> bool:

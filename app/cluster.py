@@ -5,16 +5,17 @@ results by returning them, since a worker's changes to its own objects stay ther
 """
 
 import os
+import pickle
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import partial
+from functools import lru_cache, partial
 from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
 
-from joblib import Parallel, delayed
+from joblib import Parallel, delayed, parallel_config
 
 from app.errors import InputError
 from app.threads import cores, map_in_order
@@ -55,31 +56,44 @@ def connected(address: str | None) -> Iterator[None]:
             _client.reset(token)
 
 
-def require_shared(path: Path) -> None:
-    """Refuse to go on if a worker cannot see the path."""
-    client = _client.get()
-    if client is None or all(
-        client.run(os.path.exists, path.absolute(), on_error="ignore").values()
-    ):
-        return
-    temporary = path.is_relative_to(tempfile.gettempdir())
-    remedy = "set TMPDIR to a folder" if temporary else "put it on storage"
-    raise InputError(f"the cluster's workers cannot see {path}; {remedy} that they share")
-
-
 def map_anywhere(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """For a stream of like pieces, of which only a few are in flight."""
     if _client.get() is None:
         return map_in_order(function, items)
-    return _on_cluster(partial(function, item) for item in items)
+    return _map_on_cluster(function, items)
 
 
 def run_anywhere(jobs: Iterable[Callable[[], Result]]) -> Iterator[Result]:
     """For jobs of unlike lengths with small results, where a slow one must not hold up the rest."""
     if _client.get() is None:
         threads = Parallel(cores(), prefer="threads", return_as="generator", batch_size=1)
-        return iter(threads(delayed(job)() for job in jobs))
+        results: Iterator[Result] = threads(delayed(job)() for job in jobs)
+        return results
     return _on_cluster(iter(jobs))
+
+
+def _map_on_cluster(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """The function may hold a whole model, so it goes to each worker once, through a file."""
+    from distributed.protocol.pickle import dumps
+
+    with tempfile.TemporaryDirectory(prefix="propensity-") as folder:
+        path = Path(folder) / "function"
+        path.write_bytes(dumps(function))
+        if not all(_client.get().run(os.path.exists, path, on_error="ignore").values()):
+            raise InputError(
+                f"the cluster's workers cannot see {tempfile.gettempdir()}; "
+                "set TMPDIR to a folder that they share"
+            )
+        yield from _on_cluster(partial(_apply_stored, path, item) for item in items)
+
+
+def _apply_stored(path: Path, item: object) -> Any:
+    return _stored(path)(item)
+
+
+@lru_cache(maxsize=1)
+def _stored(path: Path) -> Any:
+    return pickle.loads(path.read_bytes())
 
 
 def _on_cluster(jobs: Iterator[Callable[[], Result]]) -> Iterator[Result]:
@@ -87,7 +101,9 @@ def _on_cluster(jobs: Iterator[Callable[[], Result]]) -> Iterator[Result]:
     while some := list(islice(jobs, _JOBS_A_THREAD * threads)):
         # joblib would scatter a job's arguments to one worker, and lose them if it died.
         bound = (delayed(partial(_on_one_thread, job))() for job in some)
-        yield from Parallel(threads, backend="dask", batch_size=1, pre_dispatch="all")(bound)
+        with parallel_config("dask"):
+            results = Parallel(threads, batch_size=1, pre_dispatch="all")(bound)
+        yield from results
 
 
 def _on_one_thread(job: Callable[[], Result]) -> Result:

@@ -6,6 +6,8 @@ from pathlib import Path
 
 from app.errors import InputError
 
+_NOT_OF_THE_MODEL = ("--artifacts", "--credit", "--scheduler")
+
 
 def pairs(flag: str, given: list[str] | None, shape: str = "NAME=VALUE") -> dict[str, str]:
     for pair in given or ():
@@ -19,9 +21,9 @@ def command_line() -> str:
     kept = []
     arguments = iter(sys.argv[1:])
     for argument in arguments:
-        if argument in ("--artifacts", "--credit"):
+        if argument in _NOT_OF_THE_MODEL:
             next(arguments, None)
-        elif not argument.startswith(("--artifacts=", "--credit=")):
+        elif argument.partition("=")[0] not in _NOT_OF_THE_MODEL:
             path = argument.partition("=")[2] if argument.startswith("--") else argument
             is_file = len(path) < 4096 and "/" in path and Path(path).is_file()
             kept.append(argument.removesuffix(path) + Path(path).name if is_file else argument)

@@ -53,7 +53,7 @@ def score(
 ) -> None:
     """Score a file. Exits with 3 if some rows failed; they are written with their errors."""
     from app.atomic import drafted
-    from app.cluster import connected, require_shared
+    from app.cluster import connected
     from app.records.files.reader import Source, open_table
     from app.scoring.batch import BatchJob
     from app.scoring.model import Model
@@ -85,7 +85,6 @@ def score(
         open_table(Source(file, encoding, sheet), settings) as table,
         draft.open("w+b") as stream,
     ):
-        require_shared(model.folder)
         progress.start("Scoring")
         summary = BatchJob(model, options, kind).write_table(table, stream, progress.advance)
     say(f"Scored {summary.scored:,} row(s) with {name} {model.version}, and wrote {output}.")

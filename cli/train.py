@@ -30,6 +30,7 @@ def train(
     credit: Annotated[str, Option(help="The data's source and terms, kept with the model.")] = "",
     as_of: shared.AsOf = None,
     artifacts: shared.Artifacts = None,
+    scheduler: shared.Scheduler = None,
     target: Annotated[str | None, _text("The outcome.", _COLUMNS)] = None,
     positive: Annotated[str | None, _text("The outcome to predict.", _COLUMNS, "VALUE")] = None,
     id: Annotated[str | None, _text("The customer's id.", _COLUMNS)] = None,  # noqa: A002
@@ -104,6 +105,7 @@ def train(
     dates: shared.Dates = None,
 ) -> None:
     """Train a model on a file, and add it to the artifacts as a new version."""
+    from app.cluster import connected
     from app.records.files.reader import Source
     from app.scoring.options import notation_of
     from app.scoring.store import Store, check_name
@@ -175,7 +177,7 @@ def train(
     store = Store.for_training(settings.artifacts)
     store.check_writable()
 
-    with progress_shown() as progress:
+    with connected(scheduler), progress_shown() as progress:
         progress.start(f"Reading {file.name}")
         source = Source(file, encoding, sheet)
         dataset = load_dataset(

@@ -1,7 +1,7 @@
 """The fields that a model reads from a flat record."""
 
-from collections.abc import Callable, Sequence
-from functools import cached_property, lru_cache
+from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 import pydantic
@@ -9,8 +9,7 @@ import pydantic
 from app.arrays import Matrix
 from app.records.fields import Field
 from app.records.layout import Layout, find_layout
-
-_REMEMBERED_KEY_LENGTH = 50_000
+from app.records.remembered import Remembered
 
 
 class Schema(pydantic.BaseModel, frozen=True):
@@ -21,10 +20,6 @@ class Schema(pydantic.BaseModel, frozen=True):
     most_empty: int
     """How many fields a record may leave empty."""
 
-    def __reduce__(self) -> tuple[object, ...]:
-        """Sent to a cluster's worker without its caches."""
-        return Schema.model_validate, (self.model_dump(),)
-
     @cached_property
     def typical(self) -> Matrix:
         """One made-up customer, with each field's median or commonest value."""
@@ -34,17 +29,12 @@ class Schema(pydantic.BaseModel, frozen=True):
     def date_lines(self) -> list[int]:
         return [line for line, field in enumerate(self.fields) if field.kind == "date"]
 
-    def record_layout(self, keys: tuple[str, ...]) -> Layout:
-        if sum(map(len, keys)) > _REMEMBERED_KEY_LENGTH:
-            return self._layout(keys)
-        return self._remembered_layout(keys)
+    @cached_property
+    def record_layout(self) -> Remembered[Layout]:
+        return Remembered(self._layout)
 
     def file_layout(self, columns: Sequence[str]) -> Layout:
         return self._layout(columns, need_optional=True)
-
-    @cached_property
-    def _remembered_layout(self) -> Callable[[tuple[str, ...]], Layout]:
-        return lru_cache(maxsize=256)(self._layout)
 
     def _layout(self, sent: Sequence[str], *, need_optional: bool = False) -> Layout:
         return find_layout(

@@ -57,4 +57,4 @@ class FlatIntake:
         self, table: Table, rules: Rules, function: Callable[[Rows, pl.DataFrame], Result]
     ) -> Iterator[Result]:
         read = flat.batch_reader(self._schema, table, rules)
-        return table.map(lambda batch: function(read(batch), batch.frame))
+        return table.map(lambda batch: function(read(batch), batch.frame), anywhere=True)

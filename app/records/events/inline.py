@@ -1,7 +1,6 @@
 """The events that a JSON record carries."""
 
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -11,16 +10,16 @@ from app.records.events.clock import ZoneError
 from app.records.events.events import EventFormat, Events, read_cells
 from app.records.events.roles import match_roles
 from app.records.fields import Rules
+from app.records.remembered import Remembered
 
 _MOST_PROBLEMS = 5
-_REMEMBERED_KEY_LENGTH = 5000
 
 
 class InlineReader:
     def __init__(self, trained: EventFormat, max_events: int) -> None:
         self._trained, self._max_events = trained, max_events
-        self._columns = {role: name for role, name in trained.columns.items() if role != "user"}
-        self._remembered = lru_cache(maxsize=256)(self._match)
+        columns = {role: name for role, name in trained.columns.items() if role != "user"}
+        self._layout = Remembered(lambda keys: match_roles(keys, columns))
 
     def read(self, sent: object, rules: Rules) -> Events:
         """The events in the order sent, with no `user`. An InputError lists the problems."""
@@ -57,14 +56,6 @@ class InlineReader:
             return {role: [event.get(names.get(role, "")) for event in sent] for role in roles}
         named = [(event, layouts[keys]) for event, keys in zip(sent, shapes, strict=True)]
         return {role: [event.get(names.get(role, "")) for event, names in named] for role in roles}
-
-    def _layout(self, keys: tuple[str, ...]) -> dict[str, str]:
-        if sum(map(len, keys)) > _REMEMBERED_KEY_LENGTH:
-            return self._match(keys)
-        return self._remembered(keys)
-
-    def _match(self, keys: tuple[str, ...]) -> dict[str, str]:
-        return match_roles(keys, self._columns)
 
 
 def join_histories(histories: Sequence[Events], roles: Sequence[str]) -> Events:

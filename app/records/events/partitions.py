@@ -9,10 +9,10 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from app.arrays import Array, Ints
+from app.cluster import map_anywhere
 from app.compiled import kernel
 from app.records.events.events import Events
 from app.records.events.roles import MEASURED
-from app.threads import map_in_order
 
 Result = TypeVar("Result")
 
@@ -21,6 +21,7 @@ PART_EVENTS = 200_000
 _WORD = 8
 _BUCKET_BITS = 12
 _BUCKETS = 1 << _BUCKET_BITS
+_APPENDING = threading.Lock()
 
 
 class Run(NamedTuple):
@@ -37,7 +38,6 @@ class Partitions:
     def __init__(self, path: Path, roles: list[str]) -> None:
         self._path, self._roles = path, roles
         self._size = 0
-        self._lock = threading.Lock()
         self.runs: list[Run] = []
         path.touch()
 
@@ -49,7 +49,7 @@ class Partitions:
         rows = np.zeros((len(events), int(layout[-1, 2]) + 1), np.uint64)
         for column, packing in zip(columns, layout, strict=True):
             _pack(column, packing, places, rows)
-        with self._lock:
+        with _APPENDING:
             position = self._size
             self._size += rows.nbytes
         with self._path.open("r+b", buffering=0) as stream:
@@ -62,9 +62,7 @@ class Partitions:
 
     def map(self, function: Callable[[Events], Result]) -> Iterator[Result]:
         """Apply a function to each part, on every core. A user's events keep the file's order."""
-        cuts = self._cuts()
-        spans = pairwise(cuts)
-        return map_in_order(lambda span: function(self._read(*span)), spans)
+        return map_anywhere(lambda span: function(self._read(*span)), pairwise(self._cuts()))
 
     def _cuts(self) -> list[int]:
         totals = np.sum([run.bounds for run in self.runs], axis=0)

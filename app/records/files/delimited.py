@@ -40,16 +40,11 @@ def read_delimited(text: TextIO, name: str) -> Table:
     body = "".join(first.split("\n", sample[at][1])[sample[at][1] :])
     notes = margins.margin_notes(rows[:at], [])
 
-    def parse(block: str) -> Batch:
-        if table.padded is not None:
-            numbers = whole_numbers(block, columns, delimiter, table.padded)
-            if numbers is not None:
-                return Batch(numbers)
-        return _parse(block, columns, delimiter, name)
+    parse = partial(_parse, columns=columns, delimiter=delimiter, name=name)
 
     def pieces(block: str) -> Iterator[Piece]:
         for following in blocks:
-            yield partial(parse, block)
+            yield partial(parse, block, table.padded)
             block = _tabbed(following, alignment)
         tail = block.rsplit("\n", margins.SAMPLE_ROWS)
         split = [next(csv.reader([line], delimiter=delimiter), []) for line in tail[1:]]
@@ -58,7 +53,7 @@ def read_delimited(text: TextIO, name: str) -> Table:
         if "".join(tail[len(tail) - footer :]).count('"') % 2 == 0:
             notes.extend(margins.margin_notes([], split[len(split) - footer :]))
             block = "\n".join(tail[: len(tail) - footer])
-        yield partial(parse, block)
+        yield partial(parse, block, table.padded)
 
     # Semicolons are how spreadsheets save CSV where the comma is the decimal mark.
     table = Table(name, columns, pieces(body), None if delimiter == ";" else ".", notes)
@@ -128,7 +123,13 @@ def _width(header: list[str], rows: list[list[str]]) -> int:
     return usual if widest <= min(usual, len(header)) else len(header)
 
 
-def _parse(block: str, columns: list[str], delimiter: str, name: str) -> Batch:
+def _parse(
+    block: str, padded: set[str] | None, *, columns: list[str], delimiter: str, name: str
+) -> Batch:
+    if padded is not None:
+        numbers = whole_numbers(block, columns, delimiter, padded)
+        if numbers is not None:
+            return Batch(numbers)
     ragged: dict[int, str] = {}
 
     def set_aside(row: pyarrow.csv.InvalidRow) -> str:
@@ -151,9 +152,18 @@ def _parse(block: str, columns: list[str], delimiter: str, name: str) -> Batch:
         last = frame[:, -1]
         spanning = last.filter(last.str.contains("\n", literal=True))
         _check_quotes([*ragged.values(), *spanning], len(columns), delimiter, name)
-    if not ragged:
-        return without_empty_rows(frame, {})
+    batch = _with_ragged(frame, ragged, delimiter) if ragged else without_empty_rows(frame, {})
+    # The parser skips blank lines without a word.
+    lines = block.count("\n") + (block[-1:] not in "\n")
+    if unexplained := lines - frame.height - len(ragged):
+        breaks = sum(column.str.count_matches("\n").sum() for column in frame.iter_columns())
+        inside = int(breaks) + sum(text.count("\n") for text in ragged.values())
+        batch.empty_rows += max(unexplained - inside, 0)
+    return batch
 
+
+def _with_ragged(frame: pl.DataFrame, ragged: dict[int, str], delimiter: str) -> Batch:
+    """Put the lines with too many or too few cells back in their places, as broken rows."""
     whole = np.ones(frame.height + len(ragged), bool)
     whole[list(ragged)] = False
     frame = frame.select(
@@ -161,7 +171,7 @@ def _parse(block: str, columns: list[str], delimiter: str, name: str) -> Batch:
     )
     split = {row: next(csv.reader([line], delimiter=delimiter)) for row, line in ragged.items()}
     broken = {
-        row: f"has {len(found)} cells where the header has {len(columns)}: {shown(ragged[row])}"
+        row: f"has {len(found)} cells where the header has {frame.width}: {shown(ragged[row])}"
         for row, found in split.items()
         if margins.filled(found)
     }

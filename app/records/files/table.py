@@ -8,6 +8,7 @@ from typing import TypeVar
 
 import polars as pl
 
+from app.cluster import map_anywhere
 from app.errors import InputError
 from app.records.notation import Notation, detect_notations
 from app.records.numbers import DecimalMark
@@ -59,8 +60,13 @@ class Table:
             self.head.frame, numbers=numbers, dates=dates, given=given, usual_mark=self.usual_mark
         )
 
-    def map(self, function: Callable[[Batch], Result]) -> Iterator[Result]:
-        """Apply a function to each batch, on every core, giving the results in file order."""
+    def map(
+        self, function: Callable[[Batch], Result], *, anywhere: bool = False
+    ) -> Iterator[Result]:
+        """Apply a function to each batch, on every core, giving the results in file order.
+
+        A function that changes nothing outside itself may run `anywhere`, also on a cluster.
+        """
 
         def run(piece: Piece) -> tuple[int, Result]:
             batch = piece()
@@ -68,7 +74,8 @@ class Table:
 
         head = self.head
         empty_rows = 0
-        for empty, result in map_in_order(run, chain([lambda: head], self.pieces)):
+        mapped = map_anywhere if anywhere else map_in_order
+        for empty, result in mapped(run, chain([lambda: head], self.pieces)):
             empty_rows += empty
             yield result
         if empty_rows:

@@ -1,6 +1,6 @@
 """Excel and OpenDocument workbooks."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -32,15 +32,15 @@ def read_workbook(path: Path, name: str, sheet: str | None) -> Table:
     notes += margins.margin_notes(top[:at], bottom[len(bottom) - footer :])
     del body[len(body) - footer :]
 
-    def parse(start: int, stop: int) -> Batch:
-        cells = [list(map(as_text, row)) for row in body[start:stop]]
+    def parse(some: Sequence[Sequence[object]]) -> Batch:
+        cells = [list(map(as_text, row)) for row in some]
         frame = pl.DataFrame(cells, dict.fromkeys(columns, pl.String), orient="row")
         return without_empty_rows(frame, {})
 
     def pieces() -> Iterator[Piece]:
         step = max(1, BATCH_CELLS // len(columns))
         for start in range(0, len(body), step):
-            yield partial(parse, start, start + step)
+            yield partial(parse, body[start : start + step])
 
     return Table(name, columns, pieces(), notes=notes)
 

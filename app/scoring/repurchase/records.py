@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -24,11 +23,10 @@ from app.records.fields import Rules
 from app.records.ids import read_id
 from app.records.layout import AS_OF_NAMES
 from app.records.names import Names
+from app.records.remembered import Remembered
 from app.records.rows import Rows
 from app.records.schema import Schema
 from app.scoring.repurchase.knowledge import NO_PURCHASE, Knowledge
-
-_REMEMBERED_KEY_LENGTH = 5000
 
 
 @dataclass(slots=True)
@@ -55,7 +53,7 @@ class RecordReader:
         self._packed_clock = reading.format.clock.model_copy(update={"mmdd": True, "takes": "both"})
         self._spellings = {f"profile {f.name}": f.spellings for f in reading.profile} | schema.ids
         self._spellings |= {"as_of": AS_OF_NAMES, "events": ("events",), ACTIVITY: (ACTIVITY,)}
-        self._remembered = lru_cache(maxsize=256)(self._sources)
+        self._sources = Remembered(self._find_sources)
 
     def read(self, sent: Sequence[object], rules: Rules) -> Rows:
         records = [self._record(record, rules) for record in sent]
@@ -100,17 +98,14 @@ class RecordReader:
             record.errors.append({"field": "", "message": NOT_AN_OBJECT})
             return record
         flat = unnest(sent)
-        keys = tuple(flat)
-        short = sum(map(len, keys)) <= _REMEMBERED_KEY_LENGTH
-        sources = self._remembered(keys) if short else self._sources(keys)
-        cells = {name: flat[source] for name, source in sources.items()}
+        cells = {name: flat[source] for name, source in self._sources(tuple(flat)).items()}
         try:
             self._fill(record, cells, rules)
         except InputError as error:
             record.errors, record.events = error.problems, None
         return record
 
-    def _sources(self, keys: tuple[str, ...]) -> dict[str, str]:
+    def _find_sources(self, keys: tuple[str, ...]) -> dict[str, str]:
         names = Names(keys)
         return {n: found for n, known in self._spellings.items() if (found := names.first(known))}
 

@@ -8,6 +8,7 @@ from cli.terminal import say, say_table
 from training.dataset import Dataset
 
 _MOST_NAMES = 60
+_TOO_GOOD = 0.98
 
 
 def say_dataset(dataset: Dataset) -> None:
@@ -41,6 +42,11 @@ def say_results(manifest: Manifest) -> None:
     say(f"\nOn {manifest.metrics.rows:,} held-out rows ({manifest.validation}):")
     threshold = ["Threshold", f"{manifest.threshold:.3f} ({manifest.threshold_rule})"]
     say_table([*figures(manifest.metrics).items(), threshold])
+    if manifest.metrics.auc > _TOO_GOOD:
+        say(
+            "Warning: an AUC this high often means that a column was filled in after the outcome. "
+            "Check the report's most important fields; --ignore COL leaves one out."
+        )
     if manifest.log:
         _say_log(manifest.log)
 

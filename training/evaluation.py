@@ -9,7 +9,9 @@ import polars as pl
 
 from app.arrays import Array, Bools, Floats, Ints
 from app.errors import InputError, describe, shown
+from app.records.dates import day_of, today
 from app.records.files.reader import Source, open_table
+from app.records.layout import is_dated
 from app.records.names import Names, no_such_column
 from app.records.rows import Rows
 from app.scoring.artifact import sha256
@@ -19,6 +21,7 @@ from app.scoring.options import ScoreOptions
 from app.settings import Settings
 from training import metrics
 from training.sketch import row_hashes, share_seen
+from training.tables.snapshot import days_since_snapshot
 from training.tables.target import read_outcomes
 
 SHARES = (0.05, 0.1, 0.2, 0.3, 0.5)
@@ -49,6 +52,7 @@ class _Scored(NamedTuple):
     hashes: Array
     outcomes: pl.Series
     first_error: str
+    tally: Floats
 
 
 def evaluate(
@@ -63,6 +67,7 @@ def evaluate(
     """Every version is measured on the same rows: those that all of them can score."""
     trained = models[0].manifest.outcome
     notes: list[str] = []
+    options = _dated(models, source, options, settings, notes)
     scored = [_score(m, source, options, settings, target or trained.column, notes) for m in models]
     if (log := models[0].manifest.log) and log.horizon and scored[0].outcomes.is_null().all():
         remedy = f"give an --as-of at least {log.horizon} days before its last day"
@@ -91,8 +96,36 @@ def evaluate(
         for model, each, influence in zip(models, scored, influences, strict=True)
     ]
     checksum = sha256(source.path)
-    overlaps = (_overlap(m, s.hashes[used], checksum) for m, s in zip(models, scored, strict=True))
-    return Evaluation(results, list(filter(None, overlaps)), list(dict.fromkeys(notes)))
+    warnings: list[str | None] = []
+    for model, each in zip(models, scored, strict=True):
+        drift = model.baseline.compare(each.tally, dated=True)
+        warnings += [f"{found['field']} {found['alarm']}" for found in drift if found["alarm"]]
+        warnings.append(_overlap(model, each.hashes[used], checksum))
+    distinct = list(filter(None, dict.fromkeys(warnings)))
+    return Evaluation(results, distinct, list(dict.fromkeys(notes)))
+
+
+def _dated(
+    models: Sequence[Model],
+    source: Source,
+    options: ScoreOptions,
+    settings: Settings,
+    notes: list[str],
+) -> ScoreOptions:
+    """A file with known outcomes is never of today, so its day is found as in training."""
+    model = next((m for m in models if m.schema.date_lines and not m.manifest.log), None)
+    if model is None:
+        return options
+    lines = model.schema.date_lines
+    with open_table(source, settings) as table:
+        if is_dated(table.columns, options.rules):
+            return options
+        parts = model.intake.map_table(table, options.rules, lambda rows, _: rows.values[lines])
+        ages = np.concatenate(list(parts), axis=1)
+    names = [model.schema.fields[line].name for line in lines]
+    day = day_of(today() - days_since_snapshot(dict(zip(names, ages, strict=True))))
+    notes.append(f"dates are aged to {day}, the latest date in the file; --as-of overrules")
+    return ScoreOptions.model_validate(options.model_dump() | {"as_of": day})
 
 
 def _score(
@@ -111,14 +144,16 @@ def _score(
         scores = model.score(rows, options)
         error = describe(next(iter(rows.errors.values()), []))
         hashes = row_hashes(model.schema, rows.values)
-        return _Scored(scores.probability, scores.decision, hashes, cells[column], error)
+        tally = model.baseline.tally(rows.values[:, rows.scorable()])
+        return _Scored(scores.probability, scores.decision, hashes, cells[column], error, tally)
 
     with open_table(source, settings) as table:
         parts = list(model.intake.map_table(table, options.rules, score))
         notes += table.notes
-    probability, decision, hashes, outcomes, errors = zip(*parts, strict=True)
+    probability, decision, hashes, outcomes, errors, tallies = zip(*parts, strict=True)
     arrays = np.concatenate(probability), np.concatenate(decision), np.concatenate(hashes)
-    return _Scored(*arrays, pl.concat(outcomes), next(filter(None, errors), ""))
+    error = next(filter(None, errors), "")
+    return _Scored(*arrays, pl.concat(outcomes), error, np.sum(tallies, axis=0))
 
 
 def _overlap(model: Model, hashes: Array, checksum: str) -> str | None:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from app.errors import Problem, listed, shown
-from app.records.fields import Field
+from app.records.fields import Field, Rules
 from app.records.names import Names, nearest
 
 AS_OF_NAMES = ("as_of", "as_of_date", "snapshot_date")
@@ -16,6 +16,11 @@ class Layout(NamedTuple):
     ids: dict[str, str | None]
     as_of: str | None
     problems: list[Problem]
+
+
+def is_dated(columns: Sequence[str], rules: Rules) -> bool:
+    """Whether a file's day is given, by an option or by a column."""
+    return rules.as_of is not None or bool(Names(columns).find(AS_OF_NAMES))
 
 
 def find_layout(

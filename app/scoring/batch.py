@@ -12,6 +12,7 @@ from app.errors import InputError, Problem, describe, listed, option
 from app.records.documents import RecordList, unnest
 from app.records.files.table import Table
 from app.records.files.writer import write_frames
+from app.records.layout import is_dated
 from app.records.names import Names, no_such_column
 from app.records.rows import Rows, concatenate
 from app.records.words import ABSENT, as_text
@@ -89,7 +90,9 @@ class BatchJob:
             numbers = part.numbers + summary.scored + summary.failed
             summary.count(part.scores)
             yield part._replace(numbers=numbers)
-        summary.drift = [] if isinstance(total, int) else self._model.baseline.compare(total)
+        if not isinstance(total, int):
+            dated = table is None or is_dated(table.columns, self._options.rules)
+            summary.drift = self._model.baseline.compare(total, dated=dated)
         if table is not None:
             summary.notes = table.notes
             if not self._options.allow_drift:
@@ -132,6 +135,8 @@ class BatchJob:
             return as_submission(sheet, self._model)
         if self._options.top:
             sheet = sheet.with_row_index("rank", offset=1)
+            if all(sheet[name].is_null().all() for name in part.scores.rows.ids):
+                sheet = sheet.with_columns(input_row=part.numbers + 1)
         return sheet.with_columns(
             cells.alias(f"input_{name}" if name in sheet.columns else name)
             for name, cells in part.carried.items()

@@ -19,6 +19,7 @@ BINS = 10
 
 _EMPTY, _OUTSIDE, _FRACTIONAL, _NONZERO, _EXPONENTS = range(BINS + 1, BINS + 6)
 _PLAIN_ROWS = 20
+_RECENT_DAYS = 7
 
 
 class Profile(BaseModel):
@@ -66,8 +67,11 @@ class Baseline:
         """Counts that can be added over the batches of a file."""
         return _tally(np.ascontiguousarray(values), self.edges, self.ranges)
 
-    def compare(self, tally: Floats) -> list[FieldDrift]:
-        """The fields by falling PSI. A small batch gives only those that raise an alarm."""
+    def compare(self, tally: Floats, *, dated: bool) -> list[FieldDrift]:
+        """The fields by falling PSI. A small batch gives only those that raise an alarm.
+
+        `dated` says that the day of the data was given, and not assumed to be today.
+        """
         counts = tally[:, : _EMPTY + 1]
         rows = int(counts[0].sum())
         if rows < _PLAIN_ROWS:
@@ -80,7 +84,7 @@ class Baseline:
                 "field": field.name,
                 "psi": round(psi, 4),
                 "level": "stable" if psi < 0.1 else "moderate" if psi < 0.25 else "large",
-                "alarm": _alarm(field, profile, totals, rows),
+                "alarm": _alarm(field, profile, totals, rows, dated=dated),
             }
             for field, profile, psi, totals in zip(
                 self.fields, self.profiles, indexes, tally.tolist(), strict=True
@@ -112,26 +116,38 @@ def profile_of(field: Field, values: Array, outcomes: Array) -> Profile:
     )
 
 
-def _alarm(field: Field, profile: Profile, totals: list[float], rows: int) -> str | None:
+def change_of_units(factor: float, *, unfamiliar: bool) -> str | None:
+    """A segment of small customers stays within the familiar range; a change of units does not."""
+    if 1 / 50 <= factor <= 50 and (not unfamiliar or 1 / 8 < factor < 8):
+        return None
+    size = f"{factor:,.0f} times larger" if factor > 1 else f"{1 / factor:,.0f} times smaller"
+    return f"seems to have changed units: its values are about {size}"
+
+
+def _alarm(
+    field: Field, profile: Profile, totals: list[float], rows: int, *, dated: bool
+) -> str | None:
     """A change that is far likelier to be a broken export than a change in the customers."""
     present = rows - totals[_EMPTY]
     if not present:
         return "has turned wholly empty" if profile.shares[-1] ** rows < 1e-6 else None
     outside = totals[_OUTSIDE] / present
-    if field.kind == "date" and outside > 0.5:
-        return (
-            "has ages that mostly lie outside the training range; if the file is not "
-            f"of today, give its date with {option('as-of', 'DATE')}"
-        )
+    if field.kind == "date":
+        remedy = f"give the day of the data with {option('as-of', 'DATE')}"
+        if outside > 0.5:
+            return f"has ages that mostly lie outside the training range; {remedy}"
+        ran_to_snapshot = 0 <= field.low <= _RECENT_DAYS
+        lacks_recent = not totals[0] and (1 - profile.shares[0]) ** rows < 1e-6
+        if ran_to_snapshot and lacks_recent and not dated:
+            return (
+                f"has no date in the last {profile.edges[0]:,.0f} days, unlike training; {remedy}"
+            )
     if field.kind != "number" or totals[_NONZERO] < _PLAIN_ROWS:
         return None
     factor = 2 ** (totals[_EXPONENTS] / totals[_NONZERO] - profile.magnitude)
-    # A segment of small customers stays within the range; a change of units does not.
     unfamiliar = outside > 0.25 or (profile.whole and totals[_FRACTIONAL] > totals[_NONZERO] / 2)
-    if factor > 50 or factor < 1 / 50 or (unfamiliar and not 1 / 8 < factor < 8):
-        size = f"{factor:,.0f} times larger" if factor > 1 else f"{1 / factor:,.0f} times smaller"
-        return f"seems to have changed units: its values are about {size} than in training"
-    return None
+    change = change_of_units(factor, unfamiliar=unfamiliar)
+    return change and f"{change} than in training"
 
 
 @kernel

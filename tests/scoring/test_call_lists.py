@@ -38,6 +38,12 @@ def test_every_row_is_written_in_order_even_if_it_fails(score, file):
     assert "1 row(s) failed" in run.err
 
 
+def test_a_ranked_list_without_ids_says_which_rows_it_holds(score, tmp_path):
+    file = saved(bank_customers(60).drop(columns="id"), tmp_path / "in.csv")
+    best = score("bank", file)[1]["probability"].nlargest(3)
+    assert score("bank", file, "--top", 3)[1]["input_row"].tolist() == (best.index + 1).tolist()
+
+
 @pytest.mark.parametrize("kind", READERS)
 def test_each_format_holds_the_same_scores(score, server, artifacts, file, tmp_path, kind):
     expected = score("bank", file, status=3)[1]["probability"]

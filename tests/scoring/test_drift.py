@@ -1,3 +1,4 @@
+import pandas as pd
 import pytest
 
 from examples.synthetic import bank_customers, subscribers
@@ -54,3 +55,12 @@ def test_a_segment_of_customers_is_not_a_change_of_units(score, tmp_path):
 def test_an_old_file_is_not_aged_to_today_unawares(score, tmp_path):
     run, _ = score("churn", saved(subscribers(300), tmp_path / "in.csv"), status=1)
     assert "--as-of" in run.err
+
+
+def test_an_old_file_is_noticed_though_its_ages_stay_in_range(score, tmp_path):
+    customers = subscribers(300)
+    until_last_year = pd.Timestamp.today() - pd.Timedelta(days=365) - pd.Timestamp("2024-06-30")
+    customers["Signup Date"] = (pd.to_datetime(customers["Signup Date"]) + until_last_year).dt.date
+    file = saved(customers, tmp_path / "in.csv")
+    assert "no date in the last" in score("churn", file, status=1)[0].err
+    assert len(score("churn", file, "--as-of", pd.Timestamp.today().date())[1]) == 300

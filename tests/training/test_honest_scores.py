@@ -55,6 +55,27 @@ def test_a_forward_split_shows_a_pattern_that_has_ended(train, manifest):
         assert manifest()["metrics"]["auc_high"] < shuffled["auc"]
 
 
+def test_a_monthly_panel_is_judged_on_other_customers_without_bias(train, manifest):
+    random, staying, months = np.random.default_rng(0), subscribers(1500), []
+    for month in range(1, 9):
+        leaves = random.random(len(staying)) < np.where(staying["Autopay"] == "Yes", 0.03, 0.15)
+        months.append(staying.assign(Month=month, Churn=np.where(leaves, "Yes", "No")))
+        staying = staying[~leaves]
+    assert "of other customers" in train("churn", pd.concat(months), "--time", "Month").out
+    assert manifest()["metrics"]["calibration_error"] < 0.04
+
+
+def test_evaluate_finds_the_day_of_a_file_with_dates(artifacts, tmp_path):
+    command = ["evaluate", "churn", saved(subscribers(1000, seed=5), tmp_path / "later.csv")]
+    found = propensity(*command, "--artifacts", artifacts).out
+    given = propensity(*command, "--artifacts", artifacts, "--as-of", "2024-06-30").out
+    note, figures = found.split("\n", 1)
+    assert "aged to 2024-06-30" in note
+    assert figures == given
+    late = propensity(*command, "--artifacts", artifacts, "--as-of", "2030-01-01").out
+    assert "Warning: Signup Date" in late
+
+
 def test_the_threshold_follows_the_users_rule(train, manifest):
     customers = subscribers(400)
     train("churn", customers, "--cost", 5, "--value", 40)

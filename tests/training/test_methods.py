@@ -67,7 +67,7 @@ def test_tuning_tries_variants_and_serves_the_best(train, tmp_path):
 
 
 def test_a_small_budget_makes_a_smaller_plan(train, tmp_path):
-    train("bank", bank_customers(3000), "--method", "auto", "--time-budget", 1)
+    train("bank", bank_customers(6000), "--method", "auto", "--time-budget", 1)
     assert len(manifest_of(tmp_path / "store", "bank")["leaderboard"]) < 4
 
 

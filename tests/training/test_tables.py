@@ -45,14 +45,19 @@ def test_columns_that_would_mislead_are_left_out_with_reasons(train, customers, 
         Status=np.where(left, "closed", "open"),
         Refund=np.where(left, random.uniform(1, 9, 500), 0),
         Reason=np.where(left & (random.random(500) < 0.5), "price", ""),
+        Offer=np.where(left & (random.random(500) < 0.5), "discount", "N/A"),
+        Ends=np.where(left | (random.random(500) < 0.04), customers["Signup Date"], ""),
+        **{"Unnamed: 0": random.permutation(5000)[:500]},
+        **{"Policy Number": 10**7 + random.permutation(10**6)[:500]},
     )
     train("churn", table)
     reasons = manifest()["left_out"]
     expected = {"Row": "numbers the rows", "Country": "constant", "Email": "id"}
     expected |= {"Comment": "free text", "Status": "value", "Refund": "value", "Reason": "empty"}
+    expected |= {"Offer": "empty", "Ends": "empty", "Unnamed: 0": "rows", "Policy Number": "id"}
     assert reasons.keys() == {"Customer ID", *expected}
     assert all(word in reasons[name] for name, word in expected.items())
-    train("churn", table, "--keep", "status", "--ignore", "age")
+    assert "Warning" in train("churn", table, "--keep", "status", "--ignore", "age").out
     assert manifest()["metrics"]["auc"] > 0.99
     assert manifest()["left_out"]["Age"] == "named in --ignore"
 
@@ -66,8 +71,59 @@ def test_a_bank_export_trains_without_the_call_duration(train, manifest):
     assert "balance" in fields
 
 
+def test_a_lost_deal_is_not_taken_for_a_subscription(train):
+    deals = bank_customers(300).replace({"y": {"yes": "Won", "no": "Lost"}})
+    assert "--positive" in train("bank", deals, status=1).err
+
+
+def test_a_known_name_does_not_save_a_column_of_ids(train, manifest):
+    addresses = [f"person{number}@example.com" for number in range(300)]
+    assert (
+        "no id column"
+        in train("bank", bank_customers(300).drop(columns="id").assign(contact=addresses)).out
+    )
+    assert "id" in manifest("bank")["left_out"]["contact"]
+
+
+def test_measures_named_after_codes_stay_numbers(train, customers, manifest):
+    random = np.random.default_rng(0)
+    measures = {
+        "distance_to_branch": random.integers(1, 25, 500),
+        "floor_area": random.integers(30, 200, 500),
+        "mobile_data_bytes": random.integers(10**7, 10**10, 500),
+    }
+    train("churn", customers.assign(**measures))
+    kinds = {field["name"]: field["kind"] for field in manifest()["record"]["fields"]}
+    assert [kinds[name] for name in measures] == ["number"] * 3
+
+
+def test_a_column_filled_only_in_rows_that_are_left_out_is_empty(train, customers, manifest):
+    table = customers.astype(object).assign(Bonus=[5, 7] + [""] * 498)
+    table.loc[:1, "Monthly Fee"] = "12..5"
+    train("churn", table)
+    assert manifest()["left_out"]["Bonus"] == "it is empty"
+
+
+def test_columns_may_be_named_by_numbers(train, customers, manifest):
+    months = {str(month): np.roll(customers["Age"], month) for month in range(1, 31)}
+    train("churn", customers[["Churn"]].assign(**months))
+    assert len(manifest()["record"]["fields"]) == 30
+
+
 def relabelled(table, yes, no):
     return table.assign(Churn=np.where(table["Churn"] == "Yes", yes, no))
+
+
+def with_rival(table, outcome, rival):
+    return table.rename(columns={"Churn": outcome, "Autopay": rival})
+
+
+def with_owners(table):
+    accounts = table.rename(columns={"Customer ID": "Account ID"})
+    return accounts.assign(**{"User ID": np.arange(len(table)) % 40})
+
+
+UNSUBSCRIBED = ["--positive", "Unsubscribed"]
 
 
 @pytest.mark.parametrize(
@@ -76,7 +132,16 @@ def relabelled(table, yes, no):
         (lambda t: t.rename(columns={"Churn": "Result"}), "--target", ["--target", "result"]),
         (lambda t: t.assign(Exited=t["Autopay"]), "--target", ["--target", "Churn"]),
         (lambda t: relabelled(t, "B", "A"), "--positive", ["--positive", "B"]),
+        (lambda t: relabelled(t, "Unsubscribed", "Subscribed"), "--positive", UNSUBSCRIBED),
+        (lambda t: t.rename(columns={"Churn": "not_churned"}), "--positive", ["--positive", "no"]),
+        (lambda t: with_rival(t, "Target", "has_churned"), "--target", ["--target", "Target"]),
+        (
+            lambda t: with_rival(relabelled(t, "canceled", "active"), "status", "cancel_at_end"),
+            "--target",
+            ["--target", "status"],
+        ),
         (lambda t: t.assign(client_id=range(500)), "--id", ["--id", "Customer ID"]),
+        (with_owners, "--id", ["--id", "Account ID"]),
     ],
 )
 def test_it_stops_with_the_flag_where_it_cannot_tell(train, customers, change, message, flags):

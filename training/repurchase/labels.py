@@ -34,11 +34,12 @@ class Labels:
 def read_labels(
     frame: pl.DataFrame, columns: dict[str, str], name: str, notes: list[str]
 ) -> Labels:
+    vocabulary = VOCABULARIES["repurchase"]
     try:
-        target = find_target(frame.drop(columns.values()), VOCABULARIES["repurchase"])
+        target = find_target(frame.drop(columns.values()), vocabulary)
     except InputError:
         raise InputError(f"{name} must have one column of outcomes, named label") from None
-    values, outcome = read_outcomes(frame[target], None)
+    values, outcome = read_outcomes(frame[target], None, vocabulary.stems)
     users, merchants = pair_keys(frame, columns)
     pairs = pl.DataFrame({"key": joined(users, merchants), "label": values})
     named = (users != MISSING) & (merchants != MISSING)

@@ -72,7 +72,8 @@ def _draft(column: pl.Series, known: Field | None, options: TableOptions) -> Ver
     # A bank may write `age` as bands, so the known kind holds only where the cells allow it.
     numeric = not column.cast(pl.String).str.contains(r"[^\d.\s]").any()
     if isinstance(known, NumberField) and (isinstance(draft, NumberField) or numeric):
-        draft = revised(known, words=as_number(column).words)
+        draft, objection = revised(known, words=as_number(column).words), None
     names = Names([column.name])
     aliases = [spelling for spelling in known.spellings if not names.find([spelling])]
-    return Verdict(revised(draft, name=column.name, aliases=aliases, description=known.description))
+    described = revised(draft, name=column.name, aliases=aliases, description=known.description)
+    return Verdict(described, objection)

@@ -10,6 +10,7 @@ from scipy.sparse.csgraph import connected_components
 
 from app.arrays import Array, Bools, Ints, Matrix
 from app.errors import InputError, listed
+from app.records.dates import date_readings
 from app.records.ids import read_id_column
 from app.records.names import name_key, name_words
 
@@ -22,6 +23,7 @@ _CUSTOMER_ID = re.compile(
 )
 _ACCOUNT_ID = re.compile(r"(account|contact|record|lead|账户)(id|no|nr|num|number|key|编号)")
 _ID_WORDS = {"id", "uuid", "guid", "key"}
+_REFERENCE_WORDS = {"number", "no", "nr", "ref", "reference"}
 
 
 def is_named_like_an_id(name: str) -> bool:
@@ -34,23 +36,33 @@ def is_named_like_an_id(name: str) -> bool:
     )
 
 
+def is_named_like_a_reference(name: str) -> bool:
+    """As in `Policy Number`. `Order No` may also be a count, so the cells must be unique too."""
+    return not _REFERENCE_WORDS.isdisjoint(name_words(name)[-1:])
+
+
 def find_id(frame: pl.DataFrame) -> str | None:
     """The customer's own id comes before a record's, and that before any other."""
     named = [c for c in frame.columns if is_named_like_an_id(c) and frame[c].n_unique() > 12]
     distinct = [c for c in frame.columns if frame[c].n_unique() > 0.9 * frame.height]
+    accounts = [column for column in named if _ACCOUNT_ID.fullmatch(name_key(column))]
     tiers = (
         [column for column in named if _CUSTOMER_ID.fullmatch(name_key(column))],
         [column for column in named if name_key(column) in ("id", "编号")],
-        [column for column in named if _ACCOUNT_ID.fullmatch(name_key(column))],
+        accounts,
         [column for column in named if column in distinct],
     )
     for found in filter(None, tiers):
         # A bare `Customer` beside `Customer ID` holds the name.
         found = [c for c in found if len(name_words(c)) > 1] or found
+        if frame[found[0]].n_unique() < frame.height / 2:
+            # A `User ID` that repeats may be the owner of the accounts, and not the customer.
+            found += [c for c in accounts if c in distinct and "record" not in name_key(c)]
         if len(found) > 1:
             raise InputError(f"the id could be any of {listed(found)}; choose with --id")
         return found[0]
     codes = [column for column in distinct if _holds_codes(frame[column])]
+    codes = codes or list(filter(is_named_like_a_reference, distinct))
     return codes[0] if len(codes) == 1 else None
 
 
@@ -97,4 +109,4 @@ def _holds_codes(column: pl.Series) -> bool:
     if column.dtype != pl.String:
         return False
     coded = column.str.contains(r"^[\w-]*[A-Za-z][\w-]*$") & column.str.contains(r"\d")
-    return coded.sum() > 0.9 * len(column)
+    return coded.sum() > 0.9 * len(column) and not date_readings(column.filter(coded)[0])

@@ -12,7 +12,7 @@ from app.records.fields import CategoryField, DateField, Field, NumberField
 from app.records.names import name_key, name_words
 from app.records.numbers import number_readings
 from app.records.words import ABSENT, NOTHING, word_key
-from training.tables.identity import is_named_like_an_id
+from training.tables.identity import is_named_like_a_reference, is_named_like_an_id
 
 _SAMPLE = 3000
 _STRAY_SHARE = 0.02
@@ -26,7 +26,14 @@ _CODE_WORDS = {
     *("state", "country", "city", "branch", "store", "channel", "plan", "gender", "sex", "status"),
     *("province", "method", "department", "occupation", "代码", "类型", "地区", "性别"),
 }
-_PERSONAL_NUMBER = re.compile(r"phone|mobile|ssn|iban|card|电话|手机")
+_MEASURE_WORDS = {
+    *("distance", "size", "floor", "living", "surface", "amount", "spend", "age", "tenure"),
+    *("to", "from", "per", "in", "at", "on", "with", "since"),
+}
+_PERSONAL_NUMBER = re.compile(
+    r"(phone|mobile|ssn|iban|card|电话|手机)(number|n[or]|num|号码?|\d)?$"
+)
+_SAVED_INDEX = re.compile(r"index|indexlevel\d+|unnamed\d+|column1")
 _NEVER_NEGATIVE = {"age", "tenure", "count", "cnt", "年龄"}
 
 
@@ -73,12 +80,13 @@ def _judge_numbers(
         unique = distinct > 0.9 * len(cells) and distinct > 20
         padded = bool(cells.str.contains(r"^0\d+$").any())
         personal = bool(_PERSONAL_NUMBER.search(name_key(name))) and values.min() > 1e6
-        if unique and _counts_rows(cells):
+        if unique and (_counts_rows(cells) or _SAVED_INDEX.fullmatch(name_key(name))):
             return Verdict(NumberField(name=name), "it numbers the rows")
         if padded or personal or is_named_like_an_id(name) or values.min() > 1e11:
             return Verdict(category, "it is an id" if unique else None)
-        last_word = name_words(name)[-1:]
-        if (_CODE_WORDS.intersection(last_word) and not counting) or _look_like_codes(values):
+        measuring = counting or not name_parts.isdisjoint(_MEASURE_WORDS)
+        coded = not _CODE_WORDS.isdisjoint(name_words(name)[-1:]) and not measuring
+        if coded or _look_like_codes(values) or (unique and is_named_like_a_reference(name)):
             return Verdict(category, "it is an id" if unique else None)
     negative = cells.str.starts_with("-").sum()
     natural = not name_parts.isdisjoint(_NEVER_NEGATIVE) and negative <= 0.002 * len(cells)

@@ -3,11 +3,13 @@
 import numpy as np
 
 from app.arrays import Array, Bools
-from app.records.fields import Field
+from app.records.fields import CategoryField, Field
 from app.records.names import name_key
+from app.records.words import NOTHING, word_key
 from training.metrics import auc
 
 _TELLING = 0.99
+_TELLING_IF_EMPTY = 0.95
 _TELLING_IF_NAMED = 0.9
 _PURE = 0.995
 _FEWEST = 20
@@ -15,19 +17,26 @@ _FEWEST = 20
 
 def find_leak(field: Field, values: Array, outcomes: Bools, stems: tuple[str, ...]) -> str | None:
     empty = np.isnan(values)
-    if _marks(empty, outcomes, 0.25) or _marks(~empty, outcomes, 0.25):
+    if isinstance(field, CategoryField):
+        blanks = [code for code, value in enumerate(field.values) if word_key(value) in NOTHING]
+        empty |= np.isin(values, blanks)
+    marking = _marks(empty, outcomes, 0.25) or _marks(~empty, outcomes, 0.25)
+    if marking or _either_way(outcomes, empty) >= _TELLING_IF_EMPTY:
         return "whether it is empty gives the outcome away"
     distinct, which, counts = np.unique(values, return_inverse=True, return_counts=True)
     commonest = which == counts.argmax()
     if field.kind != "category" and len(distinct) > 32:
-        ranking = auc(outcomes, which)
-        power = max(ranking, 1 - ranking)
+        power = _either_way(outcomes, which)
     else:
         power = auc(outcomes, _rates_from_other_half(which, outcomes))
     named = any(stem in name_key(field.name) for stem in stems)
     if power >= (_TELLING_IF_NAMED if named else _TELLING) or _marks(~commonest, outcomes, 0.6):
         return "its value gives the outcome away"
     return None
+
+
+def _either_way(outcomes: Bools, scores: Array) -> float:
+    return 0.5 + abs(auc(outcomes, scores) - 0.5)
 
 
 def _marks(rows: Bools, outcomes: Bools, least_share: float) -> bool:

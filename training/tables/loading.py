@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from app.arrays import Array, Bools, Floats, Matrix
+from app.arrays import Array, Bools, Floats, Ints, Matrix
 from app.errors import InputError, shown
 from app.records import dates
 from app.records.columns import read_column
@@ -38,7 +38,7 @@ def load_table(table: Table, task: Task, options: TableOptions) -> Dataset:
     whole = table.read_all()
     frame, notes, vocabulary = whole.frame, list(table.notes), VOCABULARIES[task]
     roles = assign_roles(frame, task, options)
-    known, outcome = read_outcomes(frame[roles.target], options.positive)
+    known, outcome = read_outcomes(frame[roles.target], options.positive, vocabulary.stems)
     labelled = ~np.isnan(known)
     if unlabelled := len(known) - labelled.sum() - len(whole.broken):
         notes.append(f"left out {unlabelled:,} row(s) whose outcome is not known")
@@ -51,6 +51,9 @@ def load_table(table: Table, task: Task, options: TableOptions) -> Dataset:
     _age_dates(columns, table, roles, errors, notes)
     times = _read_times(table, roles.options, errors)
     rows = np.flatnonzero(_valid_rows(errors, labelled, notes))
+    _leave_out_empty(columns, rows)
+    if roles.customer is None:
+        notes.append("found no id column, so scores will carry none; --id COL names one")
 
     values = np.stack([line[rows] for line in columns.values.values()])
     twins = twin_codes(values)
@@ -78,14 +81,18 @@ def _screen(columns: Columns, known: Floats, vocabulary: Vocabulary, options: Ta
     labelled = ~np.isnan(known)
     for name, field in list(columns.fields.items()):
         values = columns.values[name][labelled]
-        if np.isnan(values).all() and not columns.errors[name]:
-            columns.leave_out(name, "it is empty")
-        elif name in options.keep or len(columns.errors[name]) > _BAD_ROW_SHARE * len(known):
+        misread = len(columns.errors[name]) > _BAD_ROW_SHARE * len(known)
+        if name in options.keep or misread or np.isnan(values).all():
             continue
-        elif len(np.unique(values)) == 1:
+        if len(np.unique(values)) == 1:
             columns.leave_out(name, "it is constant")
         elif leak := find_leak(field, values, known[labelled] == 1, vocabulary.stems):
             columns.leave_out(name, leak)
+
+
+def _leave_out_empty(columns: Columns, rows: Ints) -> None:
+    for name in [name for name, line in columns.values.items() if np.isnan(line[rows]).all()]:
+        columns.leave_out(name, "it is empty")
     if not columns.fields:
         reasons = "; ".join(f"{shown(name)}: {why}" for name, why in columns.left_out.items())
         raise InputError(f"no column is left to learn from. {reasons}; --keep COLUMN overrules")

@@ -13,28 +13,38 @@ from app.scoring.manifest import Outcome
 from training.tables.vocabulary import Vocabulary
 
 _GENERAL_NAMES = ("target", "label", "y", "outcome", "class", "标签")
-_POSITIVE = ("churn", "attrit", "exit", "left", "leave", "cancel", "lost", "subscri", "流失")
-_NEGATIONS = ("no", "un", "未", "不", "非", "没")
+_NEGATING_STARTS = ("non", "un", "未", "不", "非", "没")
+_NEGATING_WORDS = {"no", "not", "never", "didn", "without"}
 _INVERSE_WORDS = {"active", "retained", "stayed", "stay", "renewed", "retention", "loyal"}
 
 
 def find_target(frame: pl.DataFrame, vocabulary: Vocabulary) -> str:
     names = Names(frame.columns)
     named = names.find(vocabulary.targets + _GENERAL_NAMES)
-    if len(named) == 1:
+    sure = names.find((*vocabulary.targets, "y"))
+    if sure and len(named) == 1:
         return named[0]
-    suggestive = [c for c in frame.columns if any(s in name_key(c) for s in vocabulary.stems)]
-    two_valued = [column for column in frame.columns if len(_classes(frame[column])) == 2]
-    found = [column for column in named or suggestive if column in two_valued]
+    two_valued = {c: keys for c in frame.columns if len(keys := list(_classes(frame[c]))) == 2}
+    suggestive = [
+        column
+        for column, keys in two_valued.items()
+        if any(stem in text for stem in vocabulary.stems for text in (name_key(column), *keys))
+    ]
+    found = [column for column in named if column in two_valued]
+    found += [] if sure else [column for column in suggestive if column not in found]
     if len(found) == 1 or (found and frame.select(found).n_unique() == 2):
         return found[0]
+    if not found and len(named) == 1:
+        return named[0]
     if found:
         raise InputError(f"the outcome could be any of {listed(found)}; choose with --target")
-    hint = f"; the columns with two values are {listed(two_valued)}" if two_valued else ""
+    hint = f"; the columns with two values are {listed(list(two_valued))}" if two_valued else ""
     raise InputError(f"cannot tell which column is the outcome; name it with --target{hint}")
 
 
-def read_outcomes(column: pl.Series, positive: str | None) -> tuple[Floats, Outcome]:
+def read_outcomes(
+    column: pl.Series, positive: str | None, stems: Sequence[str] = ()
+) -> tuple[Floats, Outcome]:
     """1 for a positive row, 0 for a negative one, and NaN where the outcome is not known."""
     classes = _classes(column)
     spelled = {key: as_text(cells[0]).strip() for key, cells in classes.items()}
@@ -45,7 +55,8 @@ def read_outcomes(column: pl.Series, positive: str | None) -> tuple[Floats, Outc
             f"the outcome {shown(column.name)} must have two values but has {count}: {held}. "
             "Leave unknown outcomes empty, or name another column with --target"
         )
-    chosen = _class_key(positive) if positive else _guess_positive(column.name, list(classes))
+    keys = list(classes)
+    chosen = _class_key(positive) if positive else _guess_positive(column.name, keys, stems)
     if chosen not in classes:
         problem = f"has no value {shown(positive)}" if positive else "could be read either way"
         raise InputError(
@@ -77,12 +88,14 @@ def _class_key(text: str) -> str:
     return {True: "yes", False: "no", None: key}[truth(key)]
 
 
-def _guess_positive(name: str, keys: Sequence[str]) -> str | None:
+def _guess_positive(name: str, keys: Sequence[str], stems: Sequence[str]) -> str | None:
     if set(keys) in ({"yes", "no"}, {"yes", "-1"}):
-        return "yes" if _INVERSE_WORDS.isdisjoint(name_words(name)) else None
-    found = [
-        key
-        for key in keys
-        if any(stem in key for stem in _POSITIVE) and not key.startswith(_NEGATIONS)
-    ]
+        inverse = _is_negated(name) or not _INVERSE_WORDS.isdisjoint(name_words(name))
+        return None if inverse else "yes"
+    found = [key for key in keys if any(stem in key for stem in stems) and not _is_negated(key)]
     return found[0] if len(found) == 1 else None
+
+
+def _is_negated(text: str) -> bool:
+    words = name_words(text)
+    return any(word in _NEGATING_WORDS or word.startswith(_NEGATING_STARTS) for word in words)

@@ -12,7 +12,7 @@ class Vocabulary:
     targets: tuple[str, ...]
     """Usual names of the outcome column."""
     stems: tuple[str, ...]
-    """Parts of a name that suggest the outcome."""
+    """Parts of a name or a value that suggest the outcome."""
     fields: tuple[Field, ...] = ()
     hindsight: dict[str, str] = field(default_factory=dict)
     """Columns that are not known when a prediction is needed, and why."""

@@ -46,7 +46,9 @@ class RecordList:
             start = stop
 
     def _listed(self, start: int, stop: int) -> bytes:
-        return b"[%b]" % memoryview(self.body)[self.bounds[start] + 1 : self.bounds[stop]]
+        return b"".join(
+            (b"[", memoryview(self.body)[self.bounds[start] + 1 : self.bounds[stop]], b"]")
+        )
 
 
 def parse_record(body: bytes, settings: Settings) -> Any:
@@ -156,7 +158,8 @@ def _scan(text: Array, level: int, deepest: int, marks: Ints) -> tuple[int, int]
             special = odd_quotes = False
             for offset in range(_STRIDE):
                 symbol = text[np.uint64(start + offset)]
-                special |= np.uint8((symbol | 32) - ord("{")) < 3  # Brackets or a backslash
+                # Brackets or a backslash.
+                special |= bool(np.uint8((symbol | 32) - ord("{")) < 3)
                 odd_quotes ^= symbol == ord('"')
             if not special:
                 in_text ^= odd_quotes

@@ -165,12 +165,13 @@ def _age_to_snapshots(schema: Schema, rows: Rows, cells: Cells, rules: Rules) ->
     """Re-age the dates of records that carry their own `as_of`."""
     since_snapshot, errors, _ = read_column(_AS_OF, cells, rules)
     rows.refuse(_AS_OF.name, errors)
+    rows.snapshot_ages = np.nan_to_num(since_snapshot)
     names = {schema.fields[line].name for line in schema.date_lines}
     kept = {row: [w for w in old if w["field"] not in names] for row, old in rows.warnings.items()}
     rows.warnings = {row: warnings for row, warnings in kept.items() if warnings}
     for line in schema.date_lines:
         field = schema.fields[line]
-        rows.values[line] -= np.nan_to_num(since_snapshot)
+        rows.values[line] -= rows.snapshot_ages
         cautions = enumerate(map(field.caution, rows.values[line].tolist()))
         rows.warn(field.name, {row: caution for row, caution in cautions if caution})
 

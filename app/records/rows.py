@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import polars as pl
 
-from app.arrays import Bools, Ints, Matrix
+from app.arrays import Bools, Floats, Ints, Matrix
 from app.errors import Problem
 
 Texts = list[str | None] | pl.Series
@@ -23,6 +23,8 @@ class Rows:
     """Answers beside the probability, such as a customer's state."""
     unscored: Bools | None = None
     """Valid rows that get no probability, because their outcome is already known."""
+    snapshot_ages: Floats | None = None
+    """Where records carry an `as_of`: the days from each to the day of the call's rules."""
 
     def __len__(self) -> int:
         return int(self.values.shape[1])
@@ -47,6 +49,7 @@ class Rows:
             {new: self.warnings[old] for new, old in enumerate(order) if old in self.warnings},
             {name: [cells[old] for old in order] for name, cells in self.extras.items()},
             None if self.unscored is None else self.unscored[chosen],
+            None if self.snapshot_ages is None else self.snapshot_ages[chosen],
         )
 
 
@@ -59,6 +62,9 @@ def concatenate(parts: Sequence[Rows]) -> Rows:
     )
     if first.unscored is not None:
         whole.unscored = np.concatenate([np.asarray(part.unscored) for part in parts])
+    if any(part.snapshot_ages is not None for part in parts):
+        ages = [np.zeros(len(p)) if p.snapshot_ages is None else p.snapshot_ages for p in parts]
+        whole.snapshot_ages = np.concatenate(ages)
     start = 0
     for part in parts:
         whole.errors |= {start + row: errors for row, errors in part.errors.items()}

@@ -5,6 +5,7 @@ from app.records.fields import CategoryField, Field, NumberField
 from app.records.names import Names
 from app.records.words import truth, word_key
 from app.scoring.artifact import read_manifest
+from app.scoring.drift import change_of_units
 from app.scoring.manifest import Manifest
 from app.scoring.store import Store
 
@@ -29,11 +30,15 @@ def breaking_changes(old: Manifest, new: Manifest) -> list[str]:
     changes = []
     if _meaning(old.outcome.positive) == _meaning(new.outcome.negative):
         changes.append(f"the predicted outcome turns to {new.outcome.positive!r}")
-    changes += [f"answers lose {name}" for name in old.record.ids.keys() - new.record.ids.keys()]
+    for name, (usual, *_) in old.record.ids.items():
+        if not Names([usual]).find(new.record.ids.get(name, ("",))):
+            changes.append(f"answers lose the {name} that is sent as {usual}")
     for field, former in _paired(new, old):
         if former is None and not field.optional:
             changes.append(f"{field.name} is new and required")
-        elif former and (change := _narrowing(former, field)):
+        elif former and (
+            change := _narrowing(former, field) or _rescaling(old, former, new, field)
+        ):
             changes.append(f"{field.name} {change}")
     return changes
 
@@ -67,6 +72,15 @@ def _narrowing(old: Field, new: Field) -> str | None:
         if new.possible[0] > old.possible[0] or new.possible[1] < old.possible[1]:
             return "takes a narrower range"
     return None
+
+
+def _rescaling(old: Manifest, former: Field, new: Manifest, field: Field) -> str | None:
+    if not isinstance(former, NumberField) or not isinstance(field, NumberField):
+        return None
+    before = old.profiles[old.record.fields.index(former)].magnitude
+    after = new.profiles[new.record.fields.index(field)].magnitude
+    familiar = all(a.low <= b.typical <= a.high for a, b in ((former, field), (field, former)))
+    return change_of_units(2 ** (after - before), unfamiliar=not familiar)
 
 
 def _meaning(value: str) -> object:

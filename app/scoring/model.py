@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from app.arrays import Array, Floats
+from app.arrays import Floats
 from app.records.fields import Rules
 from app.records.rows import Rows
 from app.scoring.artifact import Artifact, read_artifact
@@ -51,10 +51,8 @@ class Model:
     def explain(self, scores: Scores, options: ScoreOptions) -> None:
         scores.base = self.explainer.base
         scores.reasons = [
-            None if math.isnan(probability) else self._reasons(values, probability, options)
-            for values, probability in zip(
-                scores.rows.values.T, scores.probability.tolist(), strict=True
-            )
+            None if math.isnan(score) else self._reasons(scores.rows, row, score, options)
+            for row, score in enumerate(scores.probability.tolist())
         ]
 
     def warm_up(self) -> None:
@@ -64,11 +62,14 @@ class Model:
         probability = self.score(rows, ScoreOptions()).probability
         self.explainer.effects(self.schema.typical[:, 0] * np.nan, probability[0])
 
-    def _reasons(self, values: Array, probability: float, options: ScoreOptions) -> list[Reason]:
-        effects: Floats = self.explainer.effects(values, probability)
+    def _reasons(self, rows: Rows, row: int, score: float, options: ScoreOptions) -> list[Reason]:
+        values = rows.values[:, row]
+        effects: Floats = self.explainer.effects(values, score)
         reasons: list[Reason] = []
         for line in np.argsort(-np.abs(effects), kind="stable")[: options.reasons].tolist():
             field, value = self.schema.fields[line], float(values[line])
+            if field.kind == "date" and rows.snapshot_ages is not None:
+                value += rows.snapshot_ages[row]
             shown = None if math.isnan(value) else field.display(value, options.rules)
             reasons.append({"field": field.name, "value": shown, "effect": float(effects[line])})
         return reasons

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from examples.synthetic import bank_customers
+from examples.synthetic import bank_customers, subscribers
 from tests.support import COMMAND, ROOT, propensity, serving, wait_until
 
 BANK_FILE = ROOT / "examples" / "synthetic_bank.csv"
@@ -60,6 +60,7 @@ def test_a_later_version_waits_and_an_older_one_is_the_rollback(store, train, ba
         (lambda f: f.assign(balance=f["age"] * 3.5), "balance is new and required"),
         (lambda f: f[f["job"] != "student"], "job no longer takes 'student'"),
         (lambda f: f.assign(campaign="n" + f["job"]), "campaign changes from a number"),
+        (lambda f: f.assign(euribor3m=f["euribor3m"] / 100), "euribor3m seems to have changed"),
     ],
 )
 def test_a_version_that_would_reject_callers_needs_force(store, train, change, objection):
@@ -68,6 +69,12 @@ def test_a_version_that_would_reject_callers_needs_force(store, train, change, o
     assert live(store) == old
     promote(store, versions(store)[1], "--force")
     assert live(store) != old
+
+
+def test_a_version_that_would_lose_the_callers_ids_needs_force(train):
+    train("churn", subscribers(500))
+    renamed = subscribers(500).rename(columns={"Customer ID": "Client No"})
+    assert "sent as Customer ID" in train("churn", renamed, "--promote", status=1).err
 
 
 def test_a_damaged_version_leaves_the_old_one_serving(store, train, bank_record):

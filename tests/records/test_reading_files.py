@@ -137,7 +137,7 @@ def test_a_saved_form_trains_the_same_model(train, tmp_path, form):
 def test_what_is_passed_over_is_counted(score, customers, tmp_path):
     content = "A title\n" + FORMS["empty rows"](customers) + FOOTER
     run, _ = score("churn", written(content, tmp_path / "in.csv"), *AS_OF)
-    for note in ("1 line(s) above the header", "4 line(s) below the table", "2 empty row(s)"):
+    for note in ("1 line(s) above the header", "4 line(s) below the table", "3 empty row(s)"):
         assert note in run.out
 
 
@@ -186,6 +186,25 @@ def test_the_encoding_can_be_named(score, customers, tmp_path):
     assert "--encoding" in score("churn", file, "--encoding", "utf-8", status=1)[0].err
     _, rows = score("churn", file, *AS_OF, "--encoding", "cp1251", "--carry", "Note")
     assert set(rows["Note"]) == {"клиент"}
+
+
+def test_an_encoding_that_is_no_name_is_refused(server, customers):
+    answer = server.post("/batch/churn?encoding=%00", content=text(customers))
+    assert "not a known encoding" in answer.json()["detail"]
+
+
+def test_blank_lines_are_counted_and_quoted_ones_are_not(score, customers, tmp_path):
+    lines = text(customers.assign(Note="a\n\nb")).replace("\nC-00007", "\n\n\nC-00007")
+    run, rows = score("churn", written(lines, tmp_path / "in.csv"), *AS_OF)
+    assert "passed over 2 empty row(s)" in run.out
+    assert len(rows) == 40
+
+
+def test_a_parquet_duration_is_read_in_days(score, customers, tmp_path):
+    _, plain = score("churn", saved(customers, tmp_path / "in.csv"), *AS_OF)
+    spans = customers.assign(Age=pd.to_timedelta(customers["Age"], "D"))
+    spans.to_parquet(tmp_path / "in.parquet")
+    assert score("churn", tmp_path / "in.parquet", *AS_OF)[1].equals(plain)
 
 
 BROKEN = {

@@ -20,6 +20,15 @@ def test_reasons_add_up_and_repeat(server):
         assert alone["reasons"] == result["reasons"][:3]
 
 
+@pytest.mark.parametrize("day", ["2023-02-13", "9999-12-31"])
+def test_a_date_is_given_back_as_it_was_sent(server, churn_record, day):
+    record = churn_record | {"Signup Date": day}
+    alone = server.post("/predict/churn?reasons=99", json=record).json()
+    best = server.post("/batch/churn?reasons=99&top=1", json={"records": [record]}).json()
+    for result in (alone, *best["results"]):
+        assert {r["field"]: r["value"] for r in result["reasons"]}["Signup Date"] == day
+
+
 def test_the_top_reason_is_that_of_exact_shapley_values(train, tmp_path):
     names = ["Age", "Autopay", "Monthly Fee", "Support Calls", "Satisfaction", "Plan", "Area Code"]
     train("churn", subscribers(1500)[[*names, "Churn"]], "--method", "lightgbm")

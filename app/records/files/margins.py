@@ -29,13 +29,14 @@ def find_header(rows: Sequence[Row], name: str) -> int:
         raise InputError(f"{name} is empty")
     # The second fullest, so that one overlong line does not set the width.
     width = widths[1] if len(widths) > 2 else widths[0]
-    return next(index for index, row in enumerate(rows) if filled(row) >= max(0.75 * width, 1))
+    at = next(index for index, row in enumerate(rows) if filled(row) >= max(0.75 * width, 1))
+    if _holds_data(rows[at]):
+        raise InputError(f"{name} has no header: its first row is {listed(rows[at], most=5)}")
+    return at
 
 
 def column_names(header: Row, width: int, name: str) -> list[str]:
     cells = [" ".join(cell.replace("\ufeff", "").split()) for cell in header[:width]]
-    if sum(bool(number_readings(cell)) for cell in cells) > max(1, 0.9 * filled(cells) - 1):
-        raise InputError(f"{name} has no header: its first row is {listed(cells, most=5)}")
     cells += [""] * (width - len(cells))
     names = [cell or f"(column {index + 1})" for index, cell in enumerate(cells)]
     if repeated := [column for column, count in Counter(names).items() if count > 1]:
@@ -63,6 +64,13 @@ def margin_notes(above: Sequence[Row], below: Sequence[Row]) -> list[str]:
         for place, rows in counts.items()
         if (lines := sum(map(bool, map(filled, rows))))
     ]
+
+
+def _holds_data(row: Row) -> bool:
+    """Nearly all numbers, unless they run in order as the names of months or answers do."""
+    numbers = [min(found.values()) for cell in row if (found := number_readings(cell.strip()))]
+    in_order = len(numbers) >= 5 and numbers == sorted(set(numbers))
+    return len(numbers) > max(1, 0.9 * filled(row) - 1) and not in_order
 
 
 def _only_sums(row: Row) -> bool:

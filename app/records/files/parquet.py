@@ -39,7 +39,9 @@ def _as_batch(cells: pa.RecordBatch) -> Batch:
 def _as_cells(column: pl.Series) -> pl.Series:
     if column.dtype.is_integer() or column.dtype.is_float():
         return column
-    if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Duration):
+    if column.dtype == pl.Duration:
+        return column.dt.total_days(fractional=True)
+    if column.dtype.is_nested() or column.dtype == pl.Binary:
         texts = [None if cell is None else str(cell) for cell in column.to_list()]
         return pl.Series(column.name, texts, pl.String)
     return column.cast(pl.String)

@@ -63,7 +63,7 @@ def _read(path: Path, source: Source, settings: Settings, stack: ExitStack) -> T
     def reopen() -> TextIO:
         try:
             text = stack.enter_context(path.open(encoding=encoding))
-        except LookupError:
+        except (LookupError, ValueError):
             raise InputError(f"{shown(encoding)} is not a known encoding") from None
         if text.read(1) != "\ufeff":
             text.seek(0)

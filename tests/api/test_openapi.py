@@ -1,0 +1,77 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import jsonschema
+import pytest
+from openapi_spec_validator import (
+    OpenAPIV2SpecValidator,
+    OpenAPIV30SpecValidator,
+    OpenAPIV31SpecValidator,
+)
+
+from tests.support import serving
+
+VALIDATORS = {
+    "/openapi.json": OpenAPIV31SpecValidator,
+    "/openapi-3.0.json": OpenAPIV30SpecValidator,
+    "/openapi-2.0.json": OpenAPIV2SpecValidator,
+}
+
+
+@pytest.fixture(scope="module")
+def samples(tmp_path_factory):
+    with serving(cwd=tmp_path_factory.mktemp("nothing-trained")) as server:
+        yield server
+
+
+@pytest.fixture(params=["server", "samples"])
+def service(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.mark.parametrize("path", VALIDATORS)
+def test_each_document_is_valid_and_small(service, path):
+    answer = service.get(path)
+    VALIDATORS[path](answer.json()).validate()
+    assert answer.json()["paths"]["/predict/churn"]["post"]["operationId"] == "predict_churn"
+    assert len(answer.content) < 1_000_000
+
+
+def test_a_record_is_typed_for_its_own_columns(server):
+    record = server.get("/openapi.json").json()["components"]["schemas"]["ChurnRecord"]
+    fields = record["properties"]
+    assert fields["Area Code"]["enum"] == [408, 415, 510, None]
+    assert fields["Signup Date"]["format"] == "date"
+    assert fields["Age"]["minimum"] == 0
+    assert all(field["description"] for field in fields.values())
+    assert "Age" in record["required"]
+    assert "Satisfaction" not in record["required"]
+
+
+def test_every_example_fits_its_schema_and_scores_cleanly(service):
+    document = service.get("/openapi.json").json()
+
+    def schema_in(part):
+        schema = part["content"]["application/json"]["schema"]
+        name = schema.get("$ref", "").rpartition("/")[2]
+        return document["components"]["schemas"].get(name, schema) | document
+
+    for path, item in document["paths"].items():
+        if operation := item.get("post"):
+            request = schema_in(operation["requestBody"])
+            jsonschema.validate(request["examples"][0], request)
+            answer = service.post(f"{path}?reasons=2", json=request["examples"][0]).json()
+            jsonschema.validate(answer, schema_in(operation["responses"]["200"]))
+            (result,) = answer.get("results", [answer])
+            assert "warnings" not in result
+            assert 0 < result["probability"] < 1
+
+
+def test_schemathesis_finds_no_server_error_and_no_broken_answer(service, tmp_path):
+    checks = "not_a_server_error,status_code_conformance,response_schema_conformance"
+    command = [Path(sys.executable).with_name("schemathesis"), "run", "--checks", checks]
+    command += ["--seed", "1", "--max-examples", "20", "--phases", "examples,fuzzing"]
+    command += ["--suppress-health-check", "all", str(service.base_url.join("/openapi.json"))]
+    run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert run.returncode == 0, run.stdout

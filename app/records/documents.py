@@ -10,7 +10,7 @@ from pydantic_core import from_json
 from app.arrays import Array, Ints
 from app.compiled import kernel
 from app.errors import InputError, LimitError, MalformedError
-from app.records.uniform import parse_uniform
+from app.records.uniform import Vocabularies, parse_uniform
 from app.settings import MEGABYTE, Settings
 
 NOT_AN_OBJECT = "a record must be a JSON object"
@@ -33,13 +33,13 @@ class RecordList:
     def __len__(self) -> int:
         return max(len(self.bounds) - 1, 0)
 
-    def chunks(self) -> Iterator[Sequence[Any]]:
+    def chunks(self, expected: Vocabularies = ()) -> Iterator[Sequence[Any]]:
         start = 0
         while start < len(self):
             fitting = int(np.searchsorted(self.bounds, self.bounds[start] + _CHUNK_BYTES))
             stop = min(fitting, start + _CHUNK_RECORDS, len(self))
             text, first = self._listed(start, stop), _parse(self._listed(start, start + 1))
-            records = (first and parse_uniform(text, first[0])) or _parse(text)
+            records = (first and parse_uniform(text, first[0], expected)) or _parse(text)
             if len(records) != stop - start:
                 raise MalformedError("the JSON is not valid: a comma ends its list of records")
             yield records

@@ -10,6 +10,7 @@ from app.arrays import Matrix
 from app.records.fields import Field
 from app.records.layout import Layout, find_layout
 from app.records.remembered import Remembered
+from app.records.uniform import Vocabularies
 
 
 class Schema(pydantic.BaseModel, frozen=True):
@@ -28,6 +29,10 @@ class Schema(pydantic.BaseModel, frozen=True):
     @cached_property
     def date_lines(self) -> list[int]:
         return [line for line, field in enumerate(self.fields) if field.kind == "date"]
+
+    @cached_property
+    def vocabularies(self) -> Vocabularies:
+        return tuple((f.name, f.values) for f in self.fields if f.kind == "category" and not f.open)
 
     @cached_property
     def record_layout(self) -> Remembered[Layout]:

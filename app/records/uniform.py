@@ -1,11 +1,15 @@
 """Parses records that all have the same keys without building a dict for each."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import lru_cache
 from itertools import chain
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
+
+Vocabularies = tuple[tuple[str, tuple[str, ...]], ...]
+"""Some keys, each with the values that it usually has."""
 
 _MOST_KEYS = 2000
 
@@ -26,20 +30,24 @@ class UniformRecords(Sequence[Any]):
         return dict(zip(self.keys, self.cells[rows * width : (rows + 1) * width], strict=True))
 
 
-def parse_uniform(text: bytes, first: object) -> UniformRecords | None:
+def parse_uniform(text: bytes, first: object, expected: Vocabularies) -> UniformRecords | None:
     """None unless the text is a list of objects with just the keys of the `first`."""
     if not isinstance(first, dict) or not 0 < len(first) <= _MOST_KEYS:
         return None
     keys = tuple(first)
-    try:
-        records = _decoder(keys).decode(text)
-    except (ValueError, msgspec.DecodeError):
-        return None
-    return UniformRecords(keys, list(chain.from_iterable(map(msgspec.structs.astuple, records))))
+    # While every value is one that is expected, the parser need not make a string for each cell.
+    for vocabularies in (expected, ()) if expected else ((),):
+        with suppress(ValueError, msgspec.DecodeError):
+            records = _decoder(keys, vocabularies).decode(text)
+            cells = chain.from_iterable(map(msgspec.structs.astuple, records))
+            return UniformRecords(keys, list(cells))
+    return None
 
 
 @lru_cache(maxsize=64)
-def _decoder(keys: tuple[str, ...]) -> msgspec.json.Decoder[Any]:
+def _decoder(keys: tuple[str, ...], expected: Vocabularies) -> msgspec.json.Decoder[Any]:
     names = {f"key{index}": key for index, key in enumerate(keys)}
-    record = msgspec.defstruct("Record", names, rename=names, forbid_unknown_fields=True, gc=False)
+    types: dict[str, Any] = {key: Literal[(*values, None)] for key, values in expected}
+    slots = [(name, types.get(key, Any)) for name, key in names.items()]
+    record = msgspec.defstruct("Record", slots, rename=names, forbid_unknown_fields=True, gc=False)
     return msgspec.json.Decoder(list[record])  # type: ignore[valid-type]

@@ -49,7 +49,7 @@ class BatchJob:
             rows = self._model.intake.read_records(chunk, self._options.rules)
             return self._score(rows, {name: _cells(chunk, name) for name in self._options.carry})
 
-        chunks = records.chunks() if len(records) else iter([[]])
+        chunks = records.chunks(self._model.schema.vocabularies) if len(records) else iter([[]])
         return self._write(self._counted(map(score, chunks), None), stream)
 
     def write_table(

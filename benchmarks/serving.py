@@ -1,7 +1,9 @@
 """Requests a second beside other model servers: one worker on one core, wrk on the other."""
 
 import json
+from contextlib import ExitStack
 from pathlib import Path
+from typing import NamedTuple
 
 import httpx
 import numpy as np
@@ -15,26 +17,33 @@ from benchmarks.tables import TABLES
 _BATCH = 1000
 
 
+class Side(NamedTuple):
+    name: str
+    single_url: str
+    singles: list[object]
+    batch_url: str
+    batches: list[object]
+
+    def rates(self, seconds: int) -> tuple[float, float]:
+        def rate(url: str, bodies: list[object], connections: int) -> float:
+            encoded = [json.dumps(body).encode() for body in bodies]
+            return harness.requests_a_second(url, encoded, connections, seconds)
+
+        singles = rate(self.single_url, self.singles, 16)
+        return singles, _BATCH * rate(self.batch_url, self.batches, 2)
+
+
 def main() -> None:
     parser = harness.arguments(__doc__)
     parser.add_argument("--peers", type=Path, default=Path(".peers"), help="their environments")
-    parser.add_argument("--seconds", type=int, default=8, help="for each measurement")
+    parser.add_argument("--seconds", type=int, default=4, help="for each measurement")
+    parser.add_argument("--rounds", type=int, default=5)
     chosen = parser.parse_args()
     rows = bank_records(chosen.data)[0].sample(5 * _BATCH, random_state=0)
     singles = [rows[row : row + 1] for row in range(200)]
     batches = [rows[start : start + _BATCH] for start in range(0, len(rows), _BATCH)]
 
-    def rates(
-        one: str, one_bodies: list[object], many: str, many_bodies: list[object]
-    ) -> list[str]:
-        found = []
-        for url, bodies, connections in ((one, one_bodies, 16), (many, many_bodies, 2)):
-            encoded = [json.dumps(body).encode() for body in bodies]
-            harness.requests_a_second(url, encoded, connections, 1)
-            found.append(harness.requests_a_second(url, encoded, connections, chosen.seconds))
-        return [f"{found[0]:,.0f}", f"{found[1] * _BATCH:,.0f}"]
-
-    with harness.scratch() as folder:
+    with harness.scratch() as folder, ExitStack() as servers:
         pipeline = fit_pipeline(chosen.data, folder)
         expected = pipeline.predict_proba(batches[0])[:, 1]
         artifacts = folder / "artifacts"
@@ -42,25 +51,36 @@ def main() -> None:
         file = chosen.data / TABLES["uci"].file
         harness.run(harness.COMMAND, "train", "bank", file, "--artifacts", artifacts)
 
-        harness.print_header("Server", "One record, requests/s", "Batches of 1,000, rows/s")
-        for peer in peers(folder, chosen.peers):
-            with peer.start() as running:
-                url = running.url + peer.path
-                _check_same(peer, url, batches[0], expected)
-                one, many = (list(map(peer.request, each)) for each in (singles, batches))
-                harness.print_row(peer.name, *rates(url, one, url, many))
+        ours = servers.enter_context(harness.our_server(artifacts, pinned=True))
+        with harness.our_client(ours) as client:
+            results = client.post("/batch/same", json=as_records(batches[0])).json()["results"]
+        np.testing.assert_allclose([r["probability"] for r in results], expected, atol=1e-6)
 
-        with harness.our_server(artifacts, pinned=True) as running:
-            with harness.our_client(running) as client:
-                results = client.post("/batch/same", json=as_records(batches[0])).json()["results"]
-            np.testing.assert_allclose([r["probability"] for r in results], expected, atol=1e-6)
-            one = [single.to_dict("records")[0] for single in singles]
-            many = list(map(as_records, batches))
-            for name, label in (("same", "the same model"), ("bank", "its default model")):
-                urls = f"{running.url}/predict/{name}", f"{running.url}/batch/{name}"
-                harness.print_row(f"propensity, {label}", *rates(urls[0], one, urls[1], many))
-            memory = harness.resident_megabytes(running.process.pid)
-            print(f"\nReady in {running.seconds_to_ready:.1f} s; {memory:.0f} MB after the load.")
+        sides = []
+        for peer in peers(folder, chosen.peers):
+            url = servers.enter_context(peer.start()).url + peer.path
+            _check_same(peer, url, batches[0], expected)
+            one, many = (list(map(peer.request, each)) for each in (singles, batches))
+            sides.append(Side(peer.name, url, one, url, many))
+        one = [single.to_dict("records")[0] for single in singles]
+        many = list(map(as_records, batches))
+        for name, label in (("same", "the same model"), ("bank", "its default model")):
+            urls = f"{ours.url}/predict/{name}", f"{ours.url}/batch/{name}"
+            sides.append(Side(f"propensity, {label}", urls[0], one, urls[1], many))
+
+        _report(sides, chosen.rounds, chosen.seconds)
+        memory = harness.resident_megabytes(ours.process.pid)
+        print(f"\nReady in {ours.seconds_to_ready:.1f} s; {memory:.0f} MB after the load.")
+
+
+def _report(sides: list[Side], rounds: int, seconds: int) -> None:
+    """The sides take turns, so that a machine's slow minutes fall on all of them."""
+    for side in sides:
+        side.rates(1)
+    measured = [[side.rates(seconds) for side in sides] for _ in range(rounds)]
+    harness.print_header("Server", "One record, requests/s", "Batches of 1,000, rows/s")
+    for side, medians in zip(sides, np.median(measured, axis=0), strict=True):
+        harness.print_row(side.name, *(f"{median:,.0f}" for median in medians))
 
 
 def _check_same(peer: Peer, url: str, rows: pd.DataFrame, expected: np.ndarray) -> None:

@@ -185,6 +185,10 @@ def train(
         )
         summaries.say_dataset(dataset)
         version, manifest = run(dataset, job, store, progress)
-    summaries.say_results(manifest)
-    say(f"\nSaved {store.folder(job.name, version)}")
-    say(release_trained(store, job.name, version, promote=promote))
+    # Before the results are printed, so that a closed pipe cannot leave the version unreleased.
+    try:
+        released = release_trained(store, job.name, version, promote=promote)
+    finally:
+        summaries.say_results(manifest)
+        say(f"\nSaved {store.folder(job.name, version)}")
+    say(released)

@@ -27,6 +27,9 @@ def score(
     unknown: shared.Unknown = "error",
     as_of: shared.AsOf = None,
     version: Annotated[str | None, Option(help="Default: the live version.")] = None,
+    users: Annotated[
+        Path | None, Option(metavar="FILE", help="For a log: a later table of users' profiles.")
+    ] = None,
     allow_drift: Annotated[
         bool, Option("--allow-drift", help="Score even if a column is empty or in other units.")
     ] = False,
@@ -61,7 +64,7 @@ def score(
     from app.scoring.store import Store
     from cli.terminal import progress_shown, say, warn
 
-    kind = _format_of(output, file)
+    kind = _format_of(output, [file, users] if users else [file])
     settings = shared.settings_with(artifacts)
     model = Model(Store.for_scoring(settings.artifacts).folder(name, version), settings)
     if model.is_sample:
@@ -78,6 +81,10 @@ def score(
         submission=submission,
         allow_drift=allow_drift,
     )
+    if users:
+        with open_table(Source(users, encoding), settings) as table:
+            for note in model.intake.update_profiles(table, options.rules):
+                say(f"Note: {note}.")
     with (
         connected(scheduler),
         progress_shown() as progress,
@@ -93,7 +100,7 @@ def score(
         raise Exit(SOME_ROWS_FAILED)
 
 
-def _format_of(output: Path, file: Path) -> "Format":
+def _format_of(output: Path, inputs: list[Path]) -> "Format":
     from app.scoring.options import Format
 
     kind = output.suffix.lower().removeprefix(".")
@@ -102,8 +109,9 @@ def _format_of(output: Path, file: Path) -> "Format":
         raise InputError(f"the output's name must end in one of {endings}")
     if not output.parent.is_dir() or output.is_dir():
         raise InputError(f"cannot write {output}: it must be a file in a folder that exists")
-    if output.exists() and file.exists() and output.samefile(file):
-        raise InputError(f"the output would replace the input, {file}; choose another name")
+    for file in inputs:
+        if output.exists() and file.exists() and output.samefile(file):
+            raise InputError(f"the output would replace the input, {file}; choose another name")
     return cast("Format", kind)
 
 

@@ -21,8 +21,8 @@ from app.scoring.options import ScoreOptions
 from app.settings import Settings
 from training import metrics
 from training.sketch import row_hashes, share_seen
-from training.tables.snapshot import days_since_snapshot
 from training.tables.target import read_outcomes
+from training.tables.times import days_since_snapshot
 
 SHARES = (0.05, 0.1, 0.2, 0.3, 0.5)
 

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from pydantic_core import from_json
 
-from app.arrays import Array, Ints
-from app.compiled import kernel
+from app.arrays import Ints
 from app.errors import InputError, LimitError, MalformedError
+from app.records.outline import outline, too_many_records
 from app.records.uniform import Vocabularies, parse_uniform
 from app.settings import MEGABYTE, Settings
 
@@ -18,7 +18,6 @@ NOT_AN_OBJECT = "a record must be a JSON object"
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 _CHUNK_BYTES = MEGABYTE // 2
 _CHUNK_RECORDS = 2048
-_STRIDE = 32
 
 
 @dataclass(frozen=True)
@@ -54,7 +53,7 @@ class RecordList:
 def parse_record(body: bytes, settings: Settings) -> Any:
     body = body.removeprefix(_BYTE_ORDER_MARK)
     if body.count(b"{") + body.count(b"[") > settings.max_nesting:
-        _outline(body, 0, settings)
+        outline(body, 0, settings)
     return _parse(body, whole=True)
 
 
@@ -69,7 +68,7 @@ def split_batch(body: bytes, settings: Settings, *, any_list: bool = False) -> R
             "or raise PROPENSITY_MAX_JSON_MB"
         )
     body = body.removeprefix(_BYTE_ORDER_MARK)
-    marks = _outline(body, 1 if body[:4096].lstrip().startswith(b"[") else 2, settings)
+    marks = outline(body, 1 if body[:4096].lstrip().startswith(b"[") else 2, settings)
     symbols = np.frombuffer(body, np.uint8)[marks]
     opens, closes = np.flatnonzero(symbols == ord("[")), np.flatnonzero(symbols == ord("]"))
 
@@ -92,7 +91,7 @@ def split_batch(body: bytes, settings: Settings, *, any_list: bool = False) -> R
     if len(bounds) == 2 and not body[bounds[0] + 1 : bounds[1]].strip():
         bounds = bounds[:0]
     if len(bounds) - 1 > settings.max_rows:
-        raise _too_many_records(settings)
+        raise too_many_records(settings)
     if np.diff(bounds).max(initial=0) > settings.max_record_mb * MEGABYTE:
         raise LimitError(
             f"a record is over {settings.max_record_mb} MB; PROPENSITY_MAX_RECORD_MB sets the limit"
@@ -124,59 +123,3 @@ def _parse(text: bytes, *, whole: bool = False) -> Any:
         # A position within a part of the body would mislead.
         reason = str(error) if whole else str(error).partition(" at line")[0]
         raise MalformedError(f"the JSON is not valid: {reason}") from None
-
-
-def _outline(body: bytes, level: int, settings: Settings) -> Ints:
-    room = min(settings.max_rows + 1024, len(body) + 1) if level else 1
-    marks = np.empty(room, np.int64)
-    count, depth = _scan(np.frombuffer(body, np.uint8), level, settings.max_nesting, marks)
-    if depth > settings.max_nesting:
-        raise InputError(
-            f"the JSON is nested over {settings.max_nesting} deep; "
-            "PROPENSITY_MAX_NESTING sets the limit"
-        )
-    if count == room:
-        raise _too_many_records(settings)
-    return marks[:count]
-
-
-def _too_many_records(settings: Settings) -> LimitError:
-    return LimitError(
-        f"a JSON batch holds at most {settings.max_rows:,} records; use JSON Lines or CSV, "
-        "or raise PROPENSITY_MAX_ROWS"
-    )
-
-
-@kernel
-def _scan(text: Array, level: int, deepest: int, marks: Ints) -> tuple[int, int]:
-    """Note the brackets and commas of lists at one level. Stops early when past a limit."""
-    count = depth = 0
-    in_list = in_text = escaped = False
-    for start in range(0, len(text), _STRIDE):
-        if start + _STRIDE <= len(text) and depth != level and not escaped:
-            # Most strides hold only names and values, which one vector pass can tell.
-            special = odd_quotes = False
-            for offset in range(_STRIDE):
-                symbol = text[np.uint64(start + offset)]
-                # Brackets or a backslash.
-                special |= bool(np.uint8((symbol | 32) - ord("{")) < 3)
-                odd_quotes ^= symbol == ord('"')
-            if not special:
-                in_text ^= odd_quotes
-                continue
-        for position in range(start, min(start + _STRIDE, len(text))):
-            symbol = text[position]
-            in_text ^= (symbol == ord('"')) & ~escaped
-            escaped = (symbol == ord("\\")) & ~escaped
-            opens, closes = (symbol | 32) == ord("{"), (symbol | 32) == ord("}")
-            if (opens | closes | (symbol == ord(","))) & ~in_text:
-                depth += opens
-                if opens and depth == level:
-                    in_list = symbol == ord("[")
-                if in_list and depth == level:
-                    marks[count] = position
-                    count += 1
-                depth -= closes
-                if depth > deepest or count == len(marks):
-                    return count, depth
-    return count, depth

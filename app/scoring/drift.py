@@ -1,6 +1,6 @@
 """Compares a batch with the training data, field by field."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypedDict
 
@@ -51,9 +51,13 @@ class Baseline:
     edges: Array
     ranges: Array
     shares: Floats
+    gauges: Collection[str]
+    """The fields that may raise an alarm."""
 
     @classmethod
-    def of(cls, fields: Sequence[Field], profiles: Sequence[Profile]) -> "Baseline":
+    def of(
+        cls, fields: Sequence[Field], profiles: Sequence[Profile], gauges: Collection[str]
+    ) -> "Baseline":
         edges = np.full((len(fields), BINS), np.inf, np.float32)
         shares = np.zeros((len(fields), _EMPTY + 1))
         for line, profile in enumerate(profiles):
@@ -61,7 +65,7 @@ class Baseline:
             shares[line, : len(profile.edges) + 1] = profile.shares[:-1]
             shares[line, _EMPTY] = profile.shares[-1]
         ranges = [(0, 0) if isinstance(f, CategoryField) else (f.low, f.high) for f in fields]
-        return cls(fields, profiles, edges, np.array(ranges, np.float32), shares)
+        return cls(fields, profiles, edges, np.array(ranges, np.float32), shares, gauges)
 
     def tally(self, values: Matrix) -> Floats:
         """Counts that can be added over the batches of a file."""
@@ -84,7 +88,9 @@ class Baseline:
                 "field": field.name,
                 "psi": round(psi, 4),
                 "level": "stable" if psi < 0.1 else "moderate" if psi < 0.25 else "large",
-                "alarm": _alarm(field, profile, totals, rows, dated=dated),
+                "alarm": _alarm(field, profile, totals, rows, dated=dated)
+                if field.name in self.gauges
+                else None,
             }
             for field, profile, psi, totals in zip(
                 self.fields, self.profiles, indexes, tally.tolist(), strict=True

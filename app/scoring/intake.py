@@ -1,10 +1,11 @@
 """How a model's input becomes rows of field values. Each kind of input has one intake."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any, Protocol, TypeVar
 
 import polars as pl
 
+from app.errors import InputError
 from app.records import flat
 from app.records.fields import Rules
 from app.records.files.table import Table
@@ -20,6 +21,10 @@ class Intake(Protocol):
     def extras(self) -> Mapping[str, JsonSchema]:
         """What `Rows.extras` will hold."""
 
+    @property
+    def gauges(self) -> Collection[str]:
+        """The fields that show when a column of the input is empty or in other units."""
+
     def json_schema(self) -> JsonSchema: ...
 
     def example(self) -> dict[str, Any]: ...
@@ -33,6 +38,9 @@ class Intake(Protocol):
     ) -> Iterator[Result]:
         """Call `function` on each batch of rows and on a frame of the cells that they came from."""
 
+    def update_profiles(self, table: Table, rules: Rules) -> list[str]:
+        """Use a later table of the users' profiles, and give notes on it."""
+
 
 class FlatIntake:
     """One record, or one line of a file, is one customer."""
@@ -40,6 +48,7 @@ class FlatIntake:
     def __init__(self, schema: Schema) -> None:
         self._schema = schema
         self.extras: Mapping[str, JsonSchema] = {}
+        self.gauges = {field.name for field in schema.fields}
 
     def json_schema(self) -> JsonSchema:
         return record_schema(self._schema)
@@ -58,3 +67,6 @@ class FlatIntake:
     ) -> Iterator[Result]:
         read = flat.batch_reader(self._schema, table, rules)
         return table.map(lambda batch: function(read(batch), batch.frame), anywhere=True)
+
+    def update_profiles(self, table: Table, rules: Rules) -> list[str]:  # noqa: ARG002
+        raise InputError("--users is for a model that was trained on a log")

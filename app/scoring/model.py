@@ -25,7 +25,7 @@ class Model:
         self.manifest, self.blend, self.files = artifact.manifest, artifact.blend, artifact.files
         self.schema = self.manifest.record
         self.intake = _intake_of(artifact, settings)
-        self.baseline = Baseline.of(self.schema.fields, self.manifest.profiles)
+        self.baseline = Baseline.of(self.schema.fields, self.manifest.profiles, self.intake.gauges)
         self.explainer = Explainer(self.blend, self.schema.typical)
         # Negated and ascending, so that a search counts the cuts above a score.
         self._cuts = -np.array([math.inf, *self.manifest.deciles[::-1]])
@@ -81,7 +81,7 @@ def _intake_of(artifact: Artifact, settings: Settings) -> Intake:
     if manifest.log is None:
         return FlatIntake(manifest.record)
     if manifest.task == "churn":
-        from app.scoring.churn_intake import ChurnIntake
+        from app.scoring.churn.intake import ChurnIntake
 
         return ChurnIntake(manifest, artifact.files, settings)
     from app.scoring.repurchase.intake import RepurchaseIntake

@@ -83,3 +83,16 @@ def test_evaluate_takes_the_outcomes_from_the_log(scores, log, store):
     area = roc_auc_score(~scored.index.isin(log.user_id[log.time >= END]), scored)
     assert f"{area:.4f}" in propensity(*command, "--as-of", AS_OF).out
     assert "--as-of" in propensity(*command, status=1).err
+
+
+def test_later_profiles_replace_the_stored_ones(scores, network, log, store):
+    changed = network[1][:250].assign(
+        plan=lambda users: users.plan.map({"prepaid": "contract", "contract": "prepaid"})
+    )
+    again = score(log, store, "--as-of", AS_OF, "--users", saved(changed, store / "changed.csv"))
+    moved = (again.probability != scores.probability)[scores.probability.notna()]
+    listed = moved.index.isin(changed.user_id)
+    assert moved[listed].mean() > 0.5
+    assert not moved[~listed].any()
+    lacking = saved(changed.drop(columns="plan"), store / "changed.csv")
+    assert "plan: is required" in run_score(log, store, "--users", lacking, status=1).err

@@ -22,7 +22,7 @@ def train(file, folder, *flags, status=0):
 
 def score(frame, folder, *flags, status=0):
     file, out = saved(frame, folder / "input.csv"), folder / "scores.csv"
-    where = ["--artifacts", folder / "artifacts", "--allow-drift"]
+    where = ["--artifacts", folder / "artifacts"]
     propensity("score", "repurchase", file, "-o", out, *where, *flags, status=status)
     return read_scores(out)
 

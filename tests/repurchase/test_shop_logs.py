@@ -121,6 +121,18 @@ def test_a_log_scores_its_new_buyers_as_their_ids_do(folder, log, pairs):
     assert scores.warning.notna().tolist() == still_open.again.tolist()
 
 
+def test_a_log_of_strangers_first_orders_is_scored_with_or_without_profiles(folder, log):
+    orders = log[log.action == "purchase"].drop_duplicates("customer_id")
+    fresh = orders.assign(customer_id="new " + orders.customer_id, time="2026-01-05 10:00:00")
+    people = pd.read_csv(USERS).assign(customer_id=lambda rows: "new " + rows.customer_id)
+    bare = score(fresh, folder)
+    known = score(fresh, folder, "--users", saved(people, folder / "people.csv"))
+    assert len(bare) == len(known) == len(fresh)
+    assert (bare.probability != known.probability).mean() > 0.9
+    score(fresh.assign(price=100 * fresh.price), folder, "--allow-drift")
+    score(fresh.assign(price=100 * fresh.price), folder, status=1)
+
+
 def test_a_short_export_does_not_make_old_buyers_new(folder, log, pairs):
     scores = score(log[log.time >= "2025-12-01"], folder)
     assert len(scores) == (pairs["first"] >= "2025-12-01").sum()

@@ -18,7 +18,7 @@ from app.records.fields import NumberField
 from app.records.files.reader import Source, open_table
 from app.records.names import name_key
 from app.records.schema import Schema
-from app.scoring.churn_reading import OUTCOME, Reading
+from app.scoring.churn.reading import OUTCOME, Reading
 from app.scoring.manifest import Log
 from app.settings import Settings
 from training.churn.calendar import Calendar, about_hole, plan_calendar

@@ -10,7 +10,7 @@ from app.records.files.table import Table
 from app.records.names import name_key
 from app.records.notation import Notation
 from app.records.schema import Schema
-from app.scoring.churn_reading import PROFILES_FILE
+from app.scoring.churn.reading import PROFILES_FILE
 from training.dataset import Dataset
 from training.logs.profiles import read_profiles
 from training.tables.fitting import with_values

@@ -13,7 +13,7 @@ from app.records.events.log import EventLog
 from app.records.events.profiles import Profiles
 from app.records.events.roles import REPURCHASE_ROLES
 from app.records.files.reader import Source, open_table
-from app.records.files.table import Batch, Table
+from app.records.files.table import Batch, Table, too_many_bad
 from app.records.ids import read_id_column
 from app.records.names import Names
 from app.settings import Settings
@@ -23,8 +23,6 @@ from training.logs.profiles import read_profiles
 from training.progress import Progress
 from training.repurchase.labels import Labels, read_labels
 from training.repurchase.people import GROUP_NAMES
-
-_BAD_ROW_SHARE = 0.02
 
 
 @dataclass
@@ -106,7 +104,7 @@ def _unpacked(table: Table, options: LogOptions) -> Unpacked:
 def _pair_rows(unpacked: Unpacked, notes: list[str]) -> Table:
     rows, name = unpacked.rows(), unpacked.source.name
     errors = rows[ACTIVITY].drop_nulls()
-    if len(errors) > max(_BAD_ROW_SHARE * rows.height, 2):
+    if too_many_bad(len(errors), rows.height):
         raise InputError(f"{len(errors):,} rows of {name} cannot be read ({errors[0]})")
     if len(errors):
         notes.append(f"left out {len(errors):,} row(s) that cannot be read ({errors[0]})")

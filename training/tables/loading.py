@@ -4,14 +4,10 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
-import polars as pl
 
 from app.arrays import Array, Bools, Floats, Ints, Matrix
 from app.errors import InputError, shown
-from app.records import dates
-from app.records.columns import read_column
-from app.records.fields import DateField, Rules
-from app.records.files.table import Table
+from app.records.files.table import Table, too_many_bad
 from app.records.schema import Schema
 from app.scoring.manifest import Task
 from training.dataset import Dataset, check_classes
@@ -20,16 +16,13 @@ from training.tables.columns import Columns, read_columns
 from training.tables.fitting import with_values
 from training.tables.forward import split_forward, time_blocks
 from training.tables.identity import first_of_each, id_codes, link, twin_codes
-from training.tables.kinds import judge_column
 from training.tables.leaks import find_leak
 from training.tables.roles import Roles, assign_roles
-from training.tables.snapshot import days_since_snapshot
 from training.tables.target import read_outcomes
+from training.tables.times import age_dates, read_times
 from training.tables.vocabulary import VOCABULARIES, Vocabulary
 
 MOST_COLUMNS = 5000
-
-_BAD_ROW_SHARE = 0.02
 
 
 def load_table(table: Table, task: Task, options: TableOptions) -> Dataset:
@@ -48,8 +41,8 @@ def load_table(table: Table, task: Task, options: TableOptions) -> Dataset:
     )
     _screen(columns, known, vocabulary, roles.options)
     errors = {"": whole.broken} | columns.errors
-    _age_dates(columns, table, roles, errors, notes)
-    times = _read_times(table, roles.options, errors)
+    age_dates(columns, table, roles, errors, notes)
+    times = read_times(table, roles.options, errors)
     rows = np.flatnonzero(_valid_rows(errors, labelled, notes))
     _leave_out_empty(columns, rows)
     if roles.customer is None:
@@ -81,7 +74,7 @@ def _screen(columns: Columns, known: Floats, vocabulary: Vocabulary, options: Ta
     labelled = ~np.isnan(known)
     for name, field in list(columns.fields.items()):
         values = columns.values[name][labelled]
-        misread = len(columns.errors[name]) > _BAD_ROW_SHARE * len(known)
+        misread = too_many_bad(len(columns.errors[name]), len(known))
         if name in options.keep or misread or np.isnan(values).all():
             continue
         if len(np.unique(values)) == 1:
@@ -98,52 +91,9 @@ def _leave_out_empty(columns: Columns, rows: Ints) -> None:
         raise InputError(f"no column is left to learn from. {reasons}; --keep COLUMN overrules")
 
 
-def _age_dates(
-    columns: Columns,
-    table: Table,
-    roles: Roles,
-    errors: dict[str, dict[int, str]],
-    notes: list[str],
-) -> None:
-    ages = {n: columns.values[n] for n, field in columns.fields.items() if field.kind == "date"}
-    if not ages:
-        return
-    since: Array | int
-    if roles.snapshot:
-        since, errors[roles.snapshot] = _read_ages(table, roles.snapshot, roles.options)
-        notes.append(f"dates are aged to each row's {shown(roles.snapshot)}")
-    else:
-        given = roles.options.as_of
-        since = dates.today() - dates.day_number(given) if given else days_since_snapshot(ages)
-        source = "" if given else ", the latest date in the file; --as-of overrules"
-        notes.append(f"dates are aged to {dates.day_of(dates.today() - since)}{source}")
-    for line in ages.values():
-        line -= since
-
-
-def _read_ages(table: Table, name: str, options: TableOptions) -> tuple[Array, dict[int, str]]:
-    notation = table.notations(numbers=[], dates=[name], given=options.notation)[name]
-    ages, errors, _ = read_column(DateField(name=name), table.head.frame[name], Rules(notation))
-    return ages, dict.fromkeys(np.flatnonzero(np.isnan(ages)).tolist(), "is empty") | errors
-
-
-def _read_times(
-    table: Table, options: TableOptions, errors: dict[str, dict[int, str]]
-) -> Array | None:
-    frame = table.head.frame
-    if options.time is None:
-        return np.arange(frame.height) if options.ordered else None
-    numbers = frame[options.time].cast(pl.Float64, strict=False)
-    if judge_column(frame[options.time]).field.kind != "date" and not numbers.has_nulls():
-        return numbers.to_numpy()
-    ages, errors[options.time] = _read_ages(table, options.time, options)
-    return -ages
-
-
 def _valid_rows(
     errors: Mapping[str, Mapping[int, str]], labelled: Bools, notes: list[str]
 ) -> Bools:
-    """A few bad rows are left out and counted. Many mean that something is being misread."""
     first_errors: dict[int, str] = {}
     for name, messages in errors.items():
         for row, message in messages.items():
@@ -151,7 +101,7 @@ def _valid_rows(
                 first_errors.setdefault(row, f"{name}: {message}" if name else message)
     if first_errors:
         some = "; ".join(f"row {row + 1}, {first_errors[row]}" for row in sorted(first_errors)[:3])
-        if len(first_errors) > max(_BAD_ROW_SHARE * len(labelled), 2):
+        if too_many_bad(len(first_errors), len(labelled)):
             raise InputError(
                 f"{len(first_errors):,} of {len(labelled):,} rows cannot be read ({some}). "
                 "Mend or empty those cells, or leave their column out with --ignore"

@@ -103,9 +103,6 @@ class Clock(pydantic.BaseModel, frozen=True):
             return int(self.read(text, order))
         return int(self.model_copy(update={"takes": "both"}).read(text, order) // DAY + 1) * DAY - 1
 
-    def read_day(self, cell: object, order: DateOrder | None) -> int:
-        return self.read_until(cell, order) // DAY
-
     def read_column(self, cells: pl.Series, order: DateOrder | None) -> Column:
         return settle(self._read_plain(cells, order), cells, lambda cell: self.read(cell, order))
 

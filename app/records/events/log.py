@@ -19,12 +19,11 @@ from app.records.events.events import EventFormat, Events, read_cells
 from app.records.events.keys import MISSING, hashed_texts, texts_of
 from app.records.events.partitions import Partitions, Run
 from app.records.events.roles import KEYED, MEASURED, match_roles
-from app.records.files.table import Batch, Table
+from app.records.files.table import Batch, Table, too_many_bad
 from app.records.notation import Notation
 
 Result = TypeVar("Result")
 
-_BAD_ROW_SHARE = 0.02
 _MOST_ACTIONS = 10_000
 _STRAY_SHARE = 0.005
 _STRAY_DAYS = 180
@@ -183,7 +182,7 @@ def _gather(
         examples += [f"row {rows + row + 1}, {batch.errors[row]}" for row in first]
         rows, anonymous = rows + batch.rows, anonymous + batch.anonymous
         unread += len(batch.errors)
-        if unread > max(_BAD_ROW_SHARE * rows, 2):
+        if too_many_bad(unread, rows):
             raise InputError(
                 f"{unread:,} of the first {rows:,} rows of {table.name} cannot be read "
                 f"({'; '.join(examples)})"

@@ -18,6 +18,8 @@ Result = TypeVar("Result")
 
 BATCH_CELLS = 600_000
 
+_BAD_ROW_SHARE = 0.02
+
 
 @dataclass(slots=True)
 class Batch:
@@ -91,6 +93,11 @@ class Table:
             start += batch.frame.height
         self.head = Batch(pl.concat(frames, how="vertical_relaxed", rechunk=True), broken)
         return self.head
+
+
+def too_many_bad(bad: int, rows: int) -> bool:
+    """A few bad rows are left out and counted. Many mean that something is being misread."""
+    return bad > max(_BAD_ROW_SHARE * rows, 2)
 
 
 def without_empty_rows(frame: pl.DataFrame, broken: dict[int, str]) -> Batch:

@@ -31,6 +31,8 @@ class RepurchaseIntake:
         self._knowledge = Knowledge(manifest.record, self._reading, files)
         self._records = RecordReader(manifest.record, self._knowledge, settings.max_events)
         self.extras: Mapping[str, JsonSchema] = {}
+        # Totals grow with a history and many features need one, so only a line's size can tell.
+        self.gauges = [name for name in self._knowledge.names if name.endswith("_per_purchase")]
 
     def json_schema(self) -> JsonSchema:
         return record_schema(self._reading)
@@ -57,3 +59,8 @@ class RepurchaseIntake:
         if match_roles(table.columns, {"time": self._reading.format.columns["time"]}):
             return map_log(self._knowledge, table, rules, function)
         return map_pairs(self._knowledge, table, rules, function)
+
+    def update_profiles(self, table: Table, rules: Rules) -> list[str]:
+        knowledge, user = self._knowledge, self._reading.format.columns["user"]
+        knowledge.profiles, notes = knowledge.profiles.updated(table, user, rules)
+        return notes

@@ -6,8 +6,8 @@ from typing import Any
 from app.features.churn.states import STATES
 from app.records.json_schema import JsonSchema, example_record, record_schema
 from app.records.schema import Schema
-from app.scoring.churn_reading import Reading
-from app.scoring.churn_rows import EXPECTED_DAYS, STATE
+from app.scoring.churn.reading import Reading
+from app.scoring.churn.rows import EXPECTED_DAYS, STATE
 
 EXTRAS: dict[str, JsonSchema] = {
     STATE: {

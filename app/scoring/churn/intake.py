@@ -24,11 +24,11 @@ from app.records.json_schema import JsonSchema
 from app.records.names import Names
 from app.records.rows import Rows
 from app.records.schema import Schema
-from app.scoring import churn_schema
-from app.scoring.churn_coverage import check_filled, scoring_day
-from app.scoring.churn_history import HistoryReader
-from app.scoring.churn_reading import OUTCOME, PROFILES_FILE, Reading
-from app.scoring.churn_rows import Describer
+from app.scoring.churn import described
+from app.scoring.churn.coverage import check_filled, scoring_day
+from app.scoring.churn.history import HistoryReader
+from app.scoring.churn.reading import OUTCOME, PROFILES_FILE, Reading
+from app.scoring.churn.rows import Describer
 from app.scoring.intake import Result
 from app.scoring.manifest import Manifest
 from app.settings import Settings
@@ -39,7 +39,8 @@ _USERS_A_BATCH = 20_000
 class ChurnIntake:
     def __init__(self, manifest: Manifest, files: Mapping[str, bytes], settings: Settings) -> None:
         assert manifest.log is not None
-        self.extras: Mapping[str, JsonSchema] = churn_schema.EXTRAS
+        self.extras: Mapping[str, JsonSchema] = described.EXTRAS
+        self.gauges = ("amount_per_active_day", "duration_in_horizon")
         self._reading = Reading.model_validate(manifest.log.reading)
         self._vectors = self._reading.vectors
         self._histories = HistoryReader(self._reading, settings.max_events)
@@ -54,10 +55,10 @@ class ChurnIntake:
         self._stored = Profiles.load(self._profile.fields, stored) if stored else Profiles.empty()
 
     def json_schema(self) -> JsonSchema:
-        return churn_schema.history_schema(self._reading, self._profile)
+        return described.history_schema(self._reading, self._profile)
 
     def example(self) -> dict[str, Any]:
-        return churn_schema.example_history(self._reading, self._profile)
+        return described.example_history(self._reading, self._profile)
 
     def read_record(self, record: object, rules: Rules) -> Rows:
         return self._with_histories(flat.read_record(self._profile, record, rules), [record], rules)
@@ -76,6 +77,12 @@ class ChurnIntake:
             return self._map_log(table, rules, function)
         read = partial(self.read_records, rules=rules)
         return table.map(lambda batch: function(read_record_rows(batch, events, read), batch.frame))
+
+    def update_profiles(self, table: Table, rules: Rules) -> list[str]:
+        self._stored, notes = self._stored.updated(
+            table, self._reading.format.columns["user"], rules
+        )
+        return notes
 
     def _map_log(
         self, table: Table, rules: Rules, function: Callable[[Rows, pl.DataFrame], Result]

@@ -10,7 +10,7 @@ from app.records.events.inline import InlineReader, refusal
 from app.records.fields import Rules
 from app.records.layout import AS_OF_NAMES
 from app.records.names import Names
-from app.scoring.churn_reading import Reading
+from app.scoring.churn.reading import Reading
 
 
 class HistoryReader:

@@ -11,7 +11,7 @@ from app.features.churn.states import CHURNED, STATES, states_of
 from app.features.churn.vectors import OTHER_ACTION
 from app.records.fields import Field, Rules
 from app.records.rows import Rows
-from app.scoring.churn_reading import Reading
+from app.scoring.churn.reading import Reading
 
 STATE, EXPECTED_DAYS = "state", "expected_days_to_next_event"
 

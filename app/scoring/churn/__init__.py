@@ -1,0 +1,1 @@
+"""Scoring with a churn model that was trained on a log."""

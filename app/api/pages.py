@@ -10,7 +10,6 @@ from fastapi.staticfiles import StaticFiles
 
 from app.api.registry import Registry
 from app.errors import NotFoundError
-from app.scoring.artifact import REPORT
 
 _STATIC = Path(__file__).with_name("static")
 _OWN_CONTENT_ONLY = {
@@ -42,10 +41,9 @@ def add_routes(app: FastAPI, registry: Registry) -> None:
     async def model_report(model: str) -> HTMLResponse:
         """The live version's report, as one self-contained HTML file."""
         live = registry.model(model)
-        report = live.files.get(REPORT)
-        if report is None:
+        if live.report is None:
             raise NotFoundError(f"version {live.version} of {live.name} has no report; train again")
-        return HTMLResponse(report, headers=_NO_SCRIPTS)
+        return HTMLResponse(live.report, headers=_NO_SCRIPTS)
 
     # Windows may list scripts as plain text, which browsers refuse to run as modules.
     mimetypes.add_type("text/javascript", ".js")

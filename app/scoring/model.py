@@ -8,7 +8,7 @@ import numpy as np
 from app.arrays import Floats
 from app.records.fields import Rules
 from app.records.rows import Rows
-from app.scoring.artifact import Artifact, read_artifact
+from app.scoring.artifact import REPORT, Artifact, read_artifact
 from app.scoring.drift import Baseline
 from app.scoring.intake import FlatIntake, Intake
 from app.scoring.options import ScoreOptions
@@ -22,7 +22,8 @@ class Model:
         artifact = read_artifact(folder)
         self.folder = folder
         self.name, self.version = folder.parent.name, folder.name
-        self.manifest, self.blend, self.files = artifact.manifest, artifact.blend, artifact.files
+        self.manifest, self.blend = artifact.manifest, artifact.blend
+        self.report = artifact.files.get(REPORT)
         self.schema = self.manifest.record
         self.intake = _intake_of(artifact, settings)
         self.baseline = Baseline.of(self.schema.fields, self.manifest.profiles, self.intake.gauges)

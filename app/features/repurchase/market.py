@@ -42,7 +42,6 @@ class Ledger:
     """One kind of thing. Its frame has a row for each `key` and `period` with a change."""
 
     def __init__(self, frame: pl.DataFrame) -> None:
-        self.frame = frame
         self._keys, which = np.unique(frame["key"].to_numpy(), return_inverse=True)
         self._stamps = (which << 32) + frame["period"].to_numpy()
         totals = frame.drop("key", "period")
@@ -50,6 +49,10 @@ class Ledger:
         # The last row, of zeros, stands for anything that had not been seen.
         self._totals = np.zeros((frame.height + 1, totals.width), np.float32)
         self._totals[:-1] = totals.to_numpy()
+
+    def frame(self) -> pl.DataFrame:
+        stamps = {"key": self._keys[self._stamps >> 32], "period": self._stamps & 0xFFFFFFFF}
+        return pl.DataFrame(stamps | dict(zip(self._names, self._totals[:-1].T, strict=True)))
 
     def at(self, keys: Ints, periods: Ints) -> Totals:
         rows = np.full(len(keys), -1)
@@ -80,7 +83,7 @@ class Market:
     tastes: Tastes | None = None
 
     def dump(self) -> dict[str, bytes]:
-        frames = {f"totals_{name}": ledger.frame for name, ledger in self.ledgers.items()}
+        frames = {f"totals_{name}": ledger.frame() for name, ledger in self.ledgers.items()}
         if self.tastes:
             lines = {f"taste_{at}": line for at, line in enumerate(self.tastes.vectors)}
             frames["tastes"] = pl.DataFrame({"key": self.tastes.merchants} | lines)

@@ -1,11 +1,9 @@
 """The pairs that an artifact knows, so that two ids are enough to score one."""
 
-import io
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 import polars as pl
-import pyarrow.parquet
 
 from app.arrays import Ints, Matrix
 from app.features.repurchase.timeline import FOREVER
@@ -15,6 +13,8 @@ BUYERS = "buyers.parquet"
 FEATURES = "features.parquet"
 PROFILES = "profiles.npz"
 
+_COLUMNS_AT_ONCE = 16
+
 
 class HeldPairs:
     def __init__(self, files: Mapping[str, bytes], names: Sequence[str]) -> None:
@@ -22,14 +22,13 @@ class HeldPairs:
         self._keys, self._first, self._rows = (
             buyers[n].to_numpy() for n in ("key", "first", "row")
         )
-        stored = pyarrow.parquet.ParquetFile(io.BytesIO(files[FEATURES]))
+        stored = pl.scan_parquet(files[FEATURES])
+        count = stored.select(pl.len()).collect().item()
         # One row a pair. The last, of nothing, stands for any pair that is not held.
-        self._values = np.empty((stored.metadata.num_rows + 1, len(names)), np.float32)
-        self._values[-1] = np.nan
-        filled = 0
-        for batch in stored.iter_batches(8192, columns=names, use_threads=False):
-            self._values[filled : filled + len(batch)] = np.array(batch.columns).T
-            filled += len(batch)
+        self._values = np.full((count + 1, len(names)), np.nan, np.float32)
+        for start in range(0, len(names), _COLUMNS_AT_ONCE):
+            some = slice(start, start + _COLUMNS_AT_ONCE)
+            self._values[:-1, some] = stored.select(names[some]).collect().to_numpy()
 
     def find(self, keys: Ints) -> tuple[Ints, Ints]:
         """Each pair's row of features or -1, and the day of its first purchase or `FOREVER`."""

@@ -66,7 +66,10 @@ def map_anywhere(function: Callable[[Item], Result], items: Iterable[Item]) -> I
 def run_anywhere(jobs: Iterable[Callable[[], Result]]) -> Iterator[Result]:
     """For jobs of unlike lengths with small results, where a slow one must not hold up the rest."""
     if _client.get() is None:
-        threads = Parallel(cores(), prefer="threads", return_as="generator", batch_size=1)
+        # A waiting job holds its data, so only one waits.
+        threads = Parallel(
+            cores(), prefer="threads", return_as="generator", batch_size=1, pre_dispatch="n_jobs+1"
+        )
         results: Iterator[Result] = threads(delayed(job)() for job in jobs)
         return results
     return _on_cluster(iter(jobs))

@@ -12,7 +12,7 @@ from app.cluster import run_anywhere
 from app.scoring.trees import Trees
 from training.candidates import Candidate
 from training.dataset import Dataset
-from training.encoding.views import Encoding
+from training.encoding.views import Encoding, View
 from training.metrics import log_loss
 from training.progress import Progress
 
@@ -63,30 +63,26 @@ def cross_validate(
 
     def jobs() -> Iterator[Callable[[], Path]]:
         for fold, test in enumerate(tests):
-            training = dataset.subset(np.delete(np.arange(len(dataset)), test))
-            held_out = dataset.subset(test)
-            encoding = Encoding(training, views, seed)
-            features = {
-                view: (encoding.training_features(view), encoding.features(held_out.values, view))
-                for view in views
-            }
+            features = _fold_features(dataset, test, views, seed)
+            outcomes, truth = np.delete(dataset.outcomes, test), dataset.outcomes[test]
             for candidate in candidates:
                 seen, unseen = features[candidate.knobs.view]
-                yield partial(
-                    _trace,
-                    candidate,
-                    seen,
-                    training.outcomes,
-                    unseen,
-                    held_out.outcomes,
-                    seed + fold,
-                )
+                yield partial(_trace, candidate, seen, outcomes, unseen, truth, seed + fold)
+            del features, seen, unseen  # Or they would stay while the next fold's are made.
 
     paths = []
     for path in run_anywhere(jobs()):
         paths.append(path)
         progress.advance()
     return [Trial(c, paths[index :: len(candidates)]) for index, c in enumerate(candidates)]
+
+
+def _fold_features(
+    dataset: Dataset, test: Ints, views: set[View], seed: int
+) -> dict[View, tuple[Matrix, Matrix]]:
+    encoding = Encoding(dataset.subset(np.delete(np.arange(len(dataset)), test)), views, seed)
+    unseen = dataset.subset(test).values
+    return {v: (encoding.training_features(v), encoding.features(unseen, v)) for v in views}
 
 
 def _trace(

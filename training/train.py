@@ -18,7 +18,7 @@ from app.scoring.drift import profile_of
 from app.scoring.manifest import Manifest, Origin, Task
 from app.scoring.store import Store
 from training.cutoffs import scores_by_cutoff
-from training.dataset import Dataset
+from training.dataset import Dataset, Forward
 from training.export import export
 from training.fitting import Fitted, HeldOut, fit
 from training.metrics import measure
@@ -93,10 +93,16 @@ def _fit_and_judge(
     # The whole procedure runs twice: on the past to be judged, then on everything to be served.
     if options.time_budget:
         options = replace(options, time_budget=options.time_budget / 2)
+    held_out = _judge_forward(dataset, forward, options, progress)
+    return fit(dataset, options, progress), held_out, forward.description
+
+
+def _judge_forward(
+    dataset: Dataset, forward: Forward, options: FitOptions, progress: Progress
+) -> HeldOut:
     past = fit(dataset.subset(forward.earlier), options, progress, " on earlier rows")
     probability = past.export().probability(dataset.subset(forward.later).values)
-    held_out = HeldOut(forward.later, probability, probability >= past.threshold)
-    return fit(dataset, options, progress), held_out, forward.description
+    return HeldOut(forward.later, probability, probability >= past.threshold)
 
 
 @contextmanager

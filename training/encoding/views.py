@@ -63,8 +63,9 @@ class Encoding:
         self.recipe = self.builder.recipe()
 
     def training_features(self, view: View) -> Matrix:
-        """One row per customer, as the libraries expect."""
-        return np.stack([self.builder.lines[line] for line in self.lines[view]]).T
+        """One row per customer. Trees read it by columns and networks by rows, with no copy."""
+        lines = [self.builder.lines[line] for line in self.lines[view]]
+        return np.stack(lines).T if view == View.TREES else np.stack(lines, axis=1)
 
     def features(self, values: Matrix, view: View) -> Matrix:
         return self.recipe.apply(values)[self.lines[view]].T

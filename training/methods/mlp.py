@@ -76,7 +76,6 @@ class Mlp(Learner[MlpKnobs]):
             shuffle=False,
             random_state=self.seed,
         )
-        self.features = np.ascontiguousarray(self.features)
         self._rounds_of_rows = self._shuffled()
         self._averaged = self._model
 

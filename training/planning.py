@@ -17,7 +17,7 @@ _BAGGING = ("logistic", "forest", "lightgbm", "xgboost")
 _SMALL_TABLE = 5000
 _SERVING_MICROSECONDS = 3.0
 _PLANNED_CORES = 2
-_TABLE_BUDGET = 90.0
+_TABLE_BUDGET = 80.0
 _LOG_BUDGET = 45.0
 """A log is fitted twice, and its features take time too."""
 _TUNING_BUDGET = 300.0

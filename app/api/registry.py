@@ -1,5 +1,6 @@
 """The models being served, kept in step with the store."""
 
+import gc
 import threading
 import time
 from collections.abc import Iterator, Mapping
@@ -81,6 +82,8 @@ class Registry:
                 models[name] = current
         if (models, faults) != (old.models, old.faults):
             self.served = Served(models, faults)
+            # Retired models hold cycles, and a busy server seldom collects old objects.
+            gc.collect()
 
     def _load(self, folder: Path) -> Model:
         when, why = self._failed.get(folder, (-_RETRY_SECONDS, ""))

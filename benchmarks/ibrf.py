@@ -36,9 +36,9 @@ def rivals(rate: float) -> dict[str, object]:
         "Plain forest": forest,
         "Weighted forest": clone(forest).set_params(class_weight="balanced"),
         # Chen, Liaw and Breiman's: each tree draws as many of each class as the rarer one has.
-        "Balanced forest": clone(ibrf).set_params(d=0, max_samples=min(2 * rate, 1)),
-        "IBRF, the article's weights": clone(ibrf).set_params(weighting="same"),
-        "IBRF": ibrf,
+        "Balanced forest": clone(ibrf).set_params(m=0.5, d=0, max_samples=min(2 * rate, 1)),
+        "IBRF, `opposite` weights": clone(ibrf).set_params(weighting="opposite"),
+        "IBRF, `same` weights": clone(ibrf).set_params(weighting="same"),
     }
 
 

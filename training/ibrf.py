@@ -22,6 +22,12 @@ from app.scoring.trees import log_odds_of_votes
 _FOLDS = 3
 
 
+def usual_share(outcomes: Bools) -> float:
+    """Three times the rarer class. More draws would only repeat its rows, and overfit them."""
+    rate = float(outcomes.mean())
+    return min(3 * min(rate, 1 - rate), 1)
+
+
 class ImprovedBalancedRandomForest(ClassifierMixin, BaseEstimator):
     """A forest whose trees each see the two classes in a different, random proportion.
 
@@ -34,7 +40,7 @@ class ImprovedBalancedRandomForest(ClassifierMixin, BaseEstimator):
     m, d : The middle and the length of alpha's interval, which must lie within [0, 1].
     max_features : The features tried at a split, as in scikit-learn's trees.
     min_samples_leaf : The fewest distinct rows in a leaf.
-    max_samples : n, as a share of the rows.
+    max_samples : n, as a share of the rows. By default, see `usual_share`.
     weighting : "opposite" weighs the class sampled with share alpha by 1 - alpha, and "same"
         weighs it by alpha.
     calibrate : Whether to fit the probabilities to cross-validated votes. Without it they
@@ -45,7 +51,7 @@ class ImprovedBalancedRandomForest(ClassifierMixin, BaseEstimator):
         "n_estimators": [Interval(Integral, 1, None, closed="left")],
         "m": [Interval(Real, 0, 1, closed="neither")],
         "d": [Interval(Real, 0, 1, closed="both")],
-        "max_samples": [Interval(Real, 0, 1, closed="right")],
+        "max_samples": [Interval(Real, 0, 1, closed="right"), None],
         "weighting": [StrOptions({"opposite", "same"})],
     }
 
@@ -53,12 +59,12 @@ class ImprovedBalancedRandomForest(ClassifierMixin, BaseEstimator):
         self,
         n_estimators: int = 300,
         *,
-        m: float = 0.5,
-        d: float = 0.4,
-        max_features: float | str | None = 0.3,
+        m: float = 0.4,
+        d: float = 0.2,
+        max_features: float | str | None = 0.5,
         min_samples_leaf: int = 20,
-        max_samples: float = 0.4,
-        weighting: Literal["opposite", "same"] = "opposite",
+        max_samples: float | None = None,
+        weighting: Literal["opposite", "same"] = "same",
         calibrate: bool = True,
         n_jobs: int | None = None,
         random_state: int | None = None,
@@ -118,8 +124,9 @@ class ImprovedBalancedRandomForest(ClassifierMixin, BaseEstimator):
         alpha = random.uniform(self.m - self.d / 2, self.m + self.d / 2)
         rarer = outcomes if outcomes.mean() <= 0.5 else ~outcomes
         weights = np.zeros(len(outcomes))
+        rows = len(outcomes) * (self.max_samples or usual_share(outcomes))
         for members, share in ((rarer, alpha), (~rarer, 1 - alpha)):
-            size = max(round(len(outcomes) * self.max_samples * share), 1)
+            size = max(round(rows * share), 1)
             drawn = np.bincount(
                 random.choice(np.flatnonzero(members), size), minlength=len(weights)
             )

@@ -90,7 +90,10 @@ def _portfolio(rows: int) -> list[Candidate]:
         Candidate.of("logistic"),
         Candidate.of("lightgbm-loose", leaves=24, penalty=0.1, leaf_rows=5),
         Candidate.of("lightgbm-shallow", leaves=4, rate=0.08),
-        Candidate.of("ibrf", trees=120),
+        # Lighter than on its own, and fully balanced, so that it differs from the plain forest.
+        Candidate.of(
+            "ibrf", trees=120, feature_share=0.3, row_share=0.4, m=0.5, d=0.4, weighting="opposite"
+        ),
         Candidate.of("xgboost"),
         Candidate.of("forest", trees=100),
     ]

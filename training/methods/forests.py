@@ -9,7 +9,7 @@ from app.arrays import Floats, Matrix
 from app.scoring.trees import Trees, log_odds_of_votes
 from app.threads import cores
 from training.exporters.sklearn import export_forest
-from training.ibrf import ImprovedBalancedRandomForest
+from training.ibrf import ImprovedBalancedRandomForest, usual_share
 from training.methods.base import Knobs, Learner
 from training.methods.boosting import Share
 
@@ -19,7 +19,8 @@ class _ForestKnobs(Knobs, frozen=True):
     feature_share: Share | None = None
     """Tried at each split. By default, the square root of their number."""
     leaf_rows: PositiveInt = 10
-    row_share: Share = 1.0
+    row_share: Share | None = 1.0
+    """Drawn by each tree. None suits it to the rarer class."""
     tree_rows: PositiveInt = 20_000
     """The most rows that one tree draws."""
 
@@ -30,12 +31,12 @@ class ForestKnobs(_ForestKnobs, frozen=True):
 
 class IbrfKnobs(_ForestKnobs, frozen=True):
     trees: Annotated[PositiveInt, Field(le=5000)] = 300
-    feature_share: Share | None = 0.3
+    feature_share: Share | None = 0.5
     leaf_rows: PositiveInt = 20
-    row_share: Share = 0.4
-    m: Annotated[float, Field(gt=0, lt=1)] = 0.5
-    d: Annotated[float, Field(ge=0, le=1)] = 0.4
-    weighting: Literal["opposite", "same"] = "opposite"
+    row_share: Share | None = None
+    m: Annotated[float, Field(gt=0, lt=1)] = 0.4
+    d: Annotated[float, Field(ge=0, le=1)] = 0.2
+    weighting: Literal["opposite", "same"] = "same"
 
     @model_validator(mode="after")
     def _alpha_is_a_share(self) -> Self:
@@ -53,7 +54,7 @@ class _Forest(Learner[F]):
     @classmethod
     def seconds(cls, knobs: F, rows: int, fields: int) -> float:
         tried = fields * knobs.feature_share if knobs.feature_share else fields**0.5
-        drawn = min(rows * knobs.row_share, knobs.tree_rows)
+        drawn = min(rows * (knobs.row_share or 0.5), knobs.tree_rows)
         return knobs.trees * (1e-3 + 3e-8 * rows + 2.5e-7 * drawn * tried)
 
     def step(self) -> None:
@@ -66,11 +67,12 @@ class _Forest(Learner[F]):
         return export_forest(self._model.estimators_)
 
     def _shared_settings(self) -> dict[str, Any]:
+        share = self.knobs.row_share or usual_share(self.outcomes)
         return {
             "n_estimators": self.knobs.trees,
             "max_features": self.knobs.feature_share or "sqrt",
             "min_samples_leaf": min(self.knobs.leaf_rows, max(len(self.outcomes) // 100, 1)),
-            "max_samples": min(self.knobs.tree_rows / len(self.outcomes), self.knobs.row_share),
+            "max_samples": min(self.knobs.tree_rows / len(self.outcomes), share),
             "random_state": self.seed,
             # Folds already run side by side; only the final fit has cores to spare.
             "n_jobs": cores() if self.held_out is None else 1,
@@ -93,7 +95,7 @@ class Forest(_Forest[ForestKnobs]):
 class Ibrf(_Forest[IbrfKnobs]):
     knobs_type = IbrfKnobs
     search: ClassVar = {
-        "feature_share": (None, 0.1, 0.3),
+        "feature_share": (None, 0.3, 0.5),
         "leaf_rows": (3, 10, 30, 100),
         "m": (0.3, 0.4, 0.5),
         "d": (0.1, 0.3, 0.5),

@@ -9,7 +9,7 @@ import pydantic
 from app.arrays import Matrix
 from app.records.fields import Field
 from app.records.layout import Layout, find_layout
-from app.records.remembered import Remembered
+from app.records.remembered import LONGEST_KEYS, Remembered
 from app.records.uniform import Vocabularies
 
 
@@ -36,7 +36,7 @@ class Schema(pydantic.BaseModel, frozen=True):
 
     @cached_property
     def record_layout(self) -> Remembered[Layout]:
-        return Remembered(self._layout)
+        return Remembered(self._layout, LONGEST_KEYS)
 
     def file_layout(self, columns: Sequence[str]) -> Layout:
         return self._layout(columns, need_optional=True)

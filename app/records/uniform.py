@@ -8,6 +8,8 @@ from typing import Any, Literal
 
 import msgspec
 
+from app.records.remembered import too_long
+
 Vocabularies = tuple[tuple[str, tuple[str, ...]], ...]
 """Some keys, each with the values that it usually has."""
 
@@ -35,6 +37,8 @@ def parse_uniform(text: bytes, first: object, expected: Vocabularies) -> Uniform
     if not isinstance(first, dict) or not 0 < len(first) <= _MOST_KEYS:
         return None
     keys = tuple(first)
+    if too_long(keys):
+        return None
     # While every value is one that is expected, the parser need not make a string for each cell.
     for vocabularies in (expected, ()) if expected else ((),):
         with suppress(ValueError, msgspec.DecodeError):

@@ -82,8 +82,9 @@ class Registry:
                 models[name] = current
         if (models, faults) != (old.models, old.faults):
             self.served = Served(models, faults)
-            # Retired models hold cycles, and a busy server seldom collects old objects.
-            gc.collect()
+            if old.models:
+                # Retired models hold cycles, and a busy server seldom collects old objects.
+                gc.collect()
 
     def _load(self, folder: Path) -> Model:
         when, why = self._failed.get(folder, (-_RETRY_SECONDS, ""))

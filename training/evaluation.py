@@ -144,7 +144,7 @@ def _score(
         scores = model.score(rows, options)
         error = describe(next(iter(rows.errors.values()), []))
         hashes = row_hashes(model.schema, rows.values)
-        tally = model.baseline.tally(rows.values[:, rows.scorable()])
+        tally = model.tally(scores)
         return _Scored(scores.probability, scores.decision, hashes, cells[column], error, tally)
 
     with open_table(source, settings) as table:

@@ -76,9 +76,7 @@ class BatchJob:
 
     def _score(self, rows: Rows, carried: dict[str, pl.Series]) -> tuple[_Part, Floats]:
         scores = self._model.score(rows, self._scoring)
-        usable = ~np.isnan(scores.probability)
-        tally = self._model.baseline.tally(rows.values if usable.all() else rows.values[:, usable])
-        return _Part(scores, carried, np.arange(len(rows))), tally
+        return _Part(scores, carried, np.arange(len(rows))), self._model.tally(scores)
 
     def _counted(
         self, parts: Iterable[tuple[_Part, Floats]], table: Table | None

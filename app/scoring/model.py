@@ -56,6 +56,11 @@ class Model:
             for row, score in enumerate(scores.probability.tolist())
         ]
 
+    def tally(self, scores: Scores) -> Floats:
+        """The baseline's counts over the rows that have a score."""
+        usable, values = ~np.isnan(scores.probability), scores.rows.values
+        return self.baseline.tally(values if usable.all() else values[:, usable])
+
     def warm_up(self) -> None:
         """Load every kernel, so that no request waits for one."""
         rows = self.intake.read_records([self.intake.example()] * 32, Rules())

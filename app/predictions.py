@@ -132,7 +132,7 @@ class ScoringRoutes:
         if is_form and media_type(scope) == "application/x-www-form-urlencoded":
             record = parse_form(body)
         else:
-            record = parse_record(body, self._settings)
+            record = parse_record(body, self._settings, model.expected)
         scores = model.score_record(record, options)
         return scores.results([0])[0], scores.rows
 

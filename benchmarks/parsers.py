@@ -24,7 +24,7 @@ from propensity_core.errors import LimitError
 from propensity_core.events.keys import encode
 from propensity_core.settings import Settings
 from propensity_core.sources.digits import whole_numbers
-from propensity_core.sources.documents import split_batch
+from propensity_core.sources.documents import Expected, split_batch
 
 _LOG_ROWS = 100_000
 _BLOCKS = 100
@@ -85,7 +85,7 @@ def hash_table() -> None:
 
 
 def _scanned(body: bytes) -> None:
-    for _ in split_batch(body, Settings()).chunks():
+    for _ in split_batch(body, Settings()).chunks(Expected()):
         pass
 
 

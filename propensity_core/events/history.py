@@ -314,13 +314,17 @@ class Examples:
 
 def _by_time(events: Events, days: Ints) -> Ints:
     """The counterpart settles ties in time, so that a file's order changes no feature."""
-    if len(events) < _FEW_EVENTS or "counterpart" in events.columns:
+    if len(events) < _FEW_EVENTS:
         return np.lexsort((events["counterpart"], events["time"]))
-    seconds, days = events["time"] - days * DAY, days - days.min()
-    if not seconds.any():
-        return order_by(days, int(days.max()) + 1)[0]
-    by_second, _ = order_by(seconds, DAY)
-    return by_second.take(order_by(days.take(by_second), int(days.max()) + 1)[0])
+    digits = [events["time"] - days * DAY, days - days.min()]
+    if "counterpart" in events.columns:
+        codes, keys = encode(events["counterpart"])
+        digits.insert(0, keys.argsort().argsort().take(codes))
+    first, *others = [digit for digit in digits[:-1] if digit.any()] + digits[-1:]
+    order = order_by(first, int(first.max()) + 1)[0]
+    for digit in others:
+        order = order.take(order_by(digit.take(order), int(digit.max()) + 1)[0])
+    return order
 
 
 @kernel

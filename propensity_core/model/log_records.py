@@ -1,8 +1,8 @@
 """Reads the events that a record carries, by the rules of the training log."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import chain
+from itertools import chain, repeat
 from types import NoneType
 from typing import Any, NamedTuple
 
@@ -23,7 +23,7 @@ from propensity_core.schema.columns import Cells
 from propensity_core.schema.fields import Rules
 from propensity_core.schema.layout import AS_OF_NAMES
 from propensity_core.schema.rows import Rows
-from propensity_core.sources.documents import unnest
+from propensity_core.sources.documents import UniformRecords, unnest
 from propensity_core.sources.table import Batch, Table
 from propensity_core.text.dates import DAY
 from propensity_core.text.names import KeyCache, Names
@@ -35,6 +35,7 @@ TO_COUNT = f"to count it all the same, use {option('unknown', 'score')}"
 
 _MANY_CELLS = 2000
 _TYPES: dict[frozenset[type], type[pl.DataType]] = {
+    frozenset(): pl.String,
     frozenset({str}): pl.String,
     frozenset({int}): pl.Int64,
     frozenset({float}): pl.Float64,
@@ -46,7 +47,8 @@ _Layouts = dict[tuple[str, ...], dict[str, str]]
 
 class _History(NamedTuple):
     row: int
-    events: list[dict[str, Any]]
+    events: Any
+    """A list of dicts, or `UniformRecords`."""
     layouts: _Layouts
 
 
@@ -125,11 +127,14 @@ class RecordReader:
             return None
         if merchant == MISSING:
             raise refusal(self.rule.ids["merchant"], "is required")
-        if not isinstance(listed, list) or not set(map(type, listed)) <= {dict}:
+        if type(listed) is UniformRecords:
+            shapes: Iterable[tuple[str, ...]] = [listed.keys]
+        elif isinstance(listed, list) and set(map(type, listed)) <= {dict}:
+            shapes = map(tuple, listed)
+        else:
             raise refusal("events", "must be a list of objects")
         self.check_count(len(listed))
-        layouts = {keys: self._event_layout(keys) for keys in set(map(tuple, listed))}
-        return _History(row, listed, layouts)
+        return _History(row, listed, {keys: self._event_layout(keys) for keys in set(shapes)})
 
     def _readable(
         self, histories: list[_History], roles: list[str], rules: Rules, sent: Rows
@@ -152,9 +157,7 @@ class RecordReader:
         yield events, rows
 
     def _read_events(self, histories: list[_History], roles: list[str], rules: Rules) -> Events:
-        listed = list(chain.from_iterable(history.events for history in histories))
-        layouts = {keys: own for history in histories for keys, own in history.layouts.items()}
-        cells = {role: _packed(_cells(listed, layouts, role)) for role in roles}
+        cells = dict(zip(roles, map(_packed, _columns(histories, roles)), strict=True))
         log_format = self.spec.format
         try:
             events, errors = read_events(cells, log_format, dict.fromkeys(cells, rules.notation))
@@ -169,7 +172,7 @@ class RecordReader:
             raise InputError(describe(problems), problems)
         for why in () if rules.score_unknown else log_format.unjudged(events.texts).values():
             raise refusal("events", f"{why}; {TO_COUNT}")
-        for role in self.spec.required if listed else ():
+        for role in self.spec.required if len(events) else ():
             if role not in events.columns:
                 raise refusal("events", f"has no {role}, which the events had in training")
         return events
@@ -209,17 +212,29 @@ def _find_record_layout(keys: tuple[str, ...]) -> tuple[str | None, str | None]:
     return names.first(["events"]), names.first(AS_OF_NAMES)
 
 
-def _cells(events: list[dict[str, Any]], layouts: _Layouts, role: str) -> list[Any]:
-    names = {keys: layout.get(role) for keys, layout in layouts.items()}
-    usual = next(filter(None, names.values()), "")
-    if all(name == (usual if usual in keys else None) for keys, name in names.items()):
-        return [event.get(usual) for event in events]
-    return [event.get(names[tuple(event)] or "") for event in events]
+def _columns(histories: list[_History], roles: list[str]) -> Iterator[list[Any]]:
+    """For each role, its cell in every event."""
+    parts = [history.events for history in histories]
+    layouts = {keys: own for history in histories for keys, own in history.layouts.items()}
+    uniform = set(map(type, parts)) == {UniformRecords}
+    events: Any = UniformRecords.joined(parts) if uniform else list(chain.from_iterable(parts))
+    for role in roles:
+        names = {keys: layout.get(role) for keys, layout in layouts.items()}
+        usual = next(filter(None, names.values()), None)
+        if uniform and usual:
+            yield events.column(usual)
+        elif all(name == (usual if usual in keys else None) for keys, name in names.items()):
+            yield list(map(dict.get, events, repeat(usual)))
+        else:
+            yield [event.get(names[tuple(event)]) for event in events]
 
 
 def _packed(cells: list[Any]) -> Cells:
     """Many cells of one type are read faster as a file's column is."""
-    if len(cells) >= _MANY_CELLS and (kind := _TYPES.get(frozenset(map(type, cells)) - {NoneType})):
-        with suppress(TypeError, ValueError, OverflowError):
-            return pl.Series(values=cells, dtype=kind)
+    if len(cells) < _MANY_CELLS:
+        return cells
+    # Polars itself refuses anything but text among texts, and would take a boolean for a number.
+    types = {str} if type(cells[0]) is str else set(map(type, cells)) - {NoneType}
+    with suppress(KeyError, TypeError, ValueError, OverflowError):
+        return pl.Series(values=cells, dtype=_TYPES[frozenset(types)])
     return cells

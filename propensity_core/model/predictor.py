@@ -29,6 +29,7 @@ from propensity_core.scoring.lists import (
 )
 from propensity_core.scoring.options import ScoreOptions
 from propensity_core.settings import Settings
+from propensity_core.sources.documents import Expected
 from propensity_core.sources.reader import Source
 from propensity_core.sources.table import Table
 
@@ -67,6 +68,7 @@ class Predictor:
         self.report = artifact.files.get(REPORT)
         self.schema = self.manifest.record
         self.preprocessor = preprocessor_of(artifact, settings)
+        self.expected = Expected(self.schema.vocabularies, events=bool(self.manifest.log))
         self.reference = Reference.of(
             self.schema.fields,
             self.manifest.profiles,

@@ -157,19 +157,16 @@ def _as_columns(
 ) -> tuple[Layout, Callable[[str], Cells]]:
     """Transpose records, refusing those whose keys do not fit."""
     if isinstance(records, UniformRecords) and "properties" not in records.keys:
-        keys, cells = records.keys, records.cells
-        layout = schema.record_layout(keys, rules)
+        layout = schema.record_layout(records.keys, rules)
         if layout.problems:
             rows.errors = {row: list(layout.problems) for row in range(len(records))}
-    else:
-        layout, keys, cells = _in_one_shape(schema, records, rows, rules)
-    position = {key: index for index, key in enumerate(keys)}
-    return layout, lambda source: cells[position[source] :: len(keys)]
+        return layout, records.column
+    return _in_one_shape(schema, records, rows, rules)
 
 
 def _in_one_shape(
     schema: Schema, records: Sequence[Any], rows: Rows, rules: Rules
-) -> tuple[Layout, tuple[str, ...], list[Any]]:
+) -> tuple[Layout, Callable[[str], Cells]]:
     cells: list[Any] = []
     last = None
     for row, record in enumerate(records):
@@ -185,7 +182,8 @@ def _in_one_shape(
     width = len(schema.fields)
     keys = tuple(map(str, range(width + len(schema.ids) + 1)))
     ids: dict[str, str | None] = dict(zip(schema.ids, keys[width:-1], strict=True))
-    return Layout(list(keys[:width]), ids, keys[-1] if schema.is_dated else None, []), keys, cells
+    layout = Layout(list(keys[:width]), ids, keys[-1] if schema.is_dated else None, [])
+    return layout, lambda source: cells[int(source) :: len(keys)]
 
 
 def _read_fields(

@@ -91,7 +91,7 @@ class BatchJob:
             worth = sent_cells(chunk, options.worth) if options.worth else None
             return scored(rows, carried, worth, options.rules)
 
-        chunks = records.chunks(self._model.schema.vocabularies) if len(records) else iter([[]])
+        chunks = records.chunks(self._model.expected) if len(records) else iter([[]])
         parts = self._counted(map(score, chunks), None, progress)
         return self._write(
             self._ranked(parts) if options.is_ranked else self._recorded(parts), stream

@@ -1,136 +1,118 @@
 """JSON documents of records, checked against the limits before any object is built."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import chain
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 import numpy as np
 from pydantic_core import from_json
 
-from propensity_core.arrays import Array, Ints
+from propensity_core.arrays import Ints
 from propensity_core.errors import InputError, LimitError, MalformedError
-from propensity_core.kernels import kernel
 from propensity_core.settings import MEGABYTE, Settings
+from propensity_core.sources.outline import check_nesting, outline, too_many_records
 from propensity_core.text.names import too_long
-
-_STRIDE = 32
-_OPEN, _CLOSE, _LIST, _QUOTE, _BACKSLASH, _COMMA = b'{}["\\,'
-
-
-def outline(body: bytes, level: int, settings: Settings) -> Ints:
-    """The positions of the brackets and commas of the lists at one level, if within the limits."""
-    room = min(settings.max_rows + 1024, len(body) + 1) if level else 1
-    marks = np.empty(room, np.int64)
-    count, depth = _scan(np.frombuffer(body, np.uint8), level, settings.max_nesting, marks)
-    if depth > settings.max_nesting:
-        raise InputError(
-            f"the JSON is nested over {settings.max_nesting} deep; "
-            "PROPENSITY_MAX_NESTING sets the limit"
-        )
-    if count == room:
-        raise too_many_records(settings)
-    return marks[:count]
-
-
-def check_nesting(body: bytes, settings: Settings) -> None:
-    """Refuse JSON that is nested too deeply."""
-    outline(body, 0, settings)
-
-
-def too_many_records(settings: Settings) -> LimitError:
-    """The error for a batch of too many records."""
-    return LimitError(
-        f"a JSON batch holds at most {settings.max_rows:,} records; use JSON Lines or CSV, "
-        "or raise PROPENSITY_MAX_ROWS"
-    )
-
-
-@kernel
-def _scan(text: Array, level: int, deepest: int, marks: Ints) -> tuple[int, int]:
-    """Note the brackets and commas of lists at one level. Stops early when past a limit."""
-    count = depth = 0
-    in_list = in_text = escaped = False
-    for start in range(0, len(text), _STRIDE):
-        if start + _STRIDE <= len(text) and depth != level and not escaped:
-            # Most strides hold only names and values, which one vector pass can tell.
-            special = odd_quotes = False
-            for offset in range(_STRIDE):
-                symbol = text[np.uint64(start + offset)]
-                # Brackets or a backslash.
-                special |= bool(np.uint8((symbol | 32) - _OPEN) < 3)
-                odd_quotes ^= symbol == _QUOTE
-            if not special:
-                in_text ^= odd_quotes
-                continue
-        for position in range(start, min(start + _STRIDE, len(text))):
-            symbol = text[position]
-            in_text ^= (symbol == _QUOTE) & ~escaped
-            escaped = (symbol == _BACKSLASH) & ~escaped
-            opens, closes = (symbol | 32) == _OPEN, (symbol | 32) == _CLOSE
-            if (opens | closes | (symbol == _COMMA)) & ~in_text:
-                depth += opens
-                if opens and depth == level:
-                    in_list = symbol == _LIST
-                if in_list and depth == level:
-                    marks[count] = position
-                    count += 1
-                depth -= closes
-                if depth > deepest or count == len(marks):
-                    return count, depth
-    return count, depth
-
 
 Vocabularies = tuple[tuple[str, tuple[str, ...]], ...]
 """Some keys, each with the values that it usually has."""
 
 _MOST_KEYS = 2000
+_FIRST_EVENT = re.compile(rb'"events"\s*:\s*\[\s*(\{[^{}]*\})')
+_HEAD_BYTES = 1 << 14
+
+
+class Expected(NamedTuple):
+    """What a model's records usually hold, which lets the parser make fewer objects."""
+
+    vocabularies: Vocabularies = ()
+    events: bool = False
 
 
 class UniformRecords(Sequence[Any]):
-    """Records that all have the same keys, held without an object for each."""
+    """Objects that all have the same keys, held without a dict for each."""
 
-    def __init__(self, keys: tuple[str, ...], cells: list[Any]) -> None:
-        self.keys = keys
-        self.cells = cells
-        """Record after record."""
+    def __init__(self, keys: tuple[str, ...], structs: list[msgspec.Struct]) -> None:
+        self.keys, self._structs = keys, structs
 
     def __len__(self) -> int:
-        return len(self.cells) // len(self.keys)
+        return len(self._structs)
 
     def __getitem__(self, row: Any) -> Any:
-        rows, width = range(len(self))[row], len(self.keys)
-        if isinstance(rows, range):
-            return [self[each] for each in rows]
-        return dict(zip(self.keys, self.cells[rows * width : (rows + 1) * width], strict=True))
+        if isinstance(row, slice):
+            return UniformRecords(self.keys, self._structs[row])
+        return dict(zip(self.keys, msgspec.structs.astuple(self._structs[row]), strict=True))
+
+    def __repr__(self) -> str:
+        return repr(list(self))
+
+    @classmethod
+    def joined(cls, parts: Sequence["UniformRecords"]) -> "UniformRecords":
+        """Those of one document, as one."""
+        return cls(parts[0].keys, list(chain.from_iterable(part._structs for part in parts)))
+
+    def column(self, key: str) -> list[Any]:
+        """Each object's value of one key."""
+        return self._cells[self.keys.index(key) :: len(self.keys)]
+
+    @cached_property
+    def _cells(self) -> list[Any]:
+        return list(chain.from_iterable(map(msgspec.structs.astuple, self._structs)))
 
 
-def parse_uniform(text: bytes, first: object, expected: Vocabularies) -> UniformRecords | None:
+def _parse_uniform(text: bytes, first: object, expected: Vocabularies) -> UniformRecords | None:
     """None unless the text is a list of objects with just the keys of the `first`."""
-    if not isinstance(first, dict) or not 0 < len(first) <= _MOST_KEYS:
-        return None
-    keys = tuple(first)
-    if too_long(keys):
-        return None
     # While every value is one that is expected, the parser need not make a string for each cell.
     for vocabularies in (expected, ()) if expected else ((),):
-        with suppress(ValueError, msgspec.DecodeError):
-            records = _decoder(keys, vocabularies).decode(text)
-            cells = chain.from_iterable(map(msgspec.structs.astuple, records))
-            return UniformRecords(keys, list(cells))
+        with suppress(ValueError):
+            keys = _keys_of(first)
+            return UniformRecords(keys, _records_decoder(keys, vocabularies).decode(text))
     return None
 
 
+def _parse_histories(text: bytes) -> Any:
+    """A record or a list of them. None unless all their events have just the keys of the first."""
+    with suppress(ValueError):
+        if found := _FIRST_EVENT.search(text, endpos=_HEAD_BYTES):
+            keys = _keys_of(from_json(found[1]))
+            document = _histories_decoder(keys).decode(text)
+            for record in document if isinstance(document, list) else [document]:
+                for name, cell in record.items():
+                    if cell and isinstance(cell, list):
+                        events = UniformRecords(keys, cell)
+                        record[name] = events if name == "events" else list(events)
+            return document
+    return None
+
+
+def _keys_of(first: object) -> tuple[str, ...]:
+    if not isinstance(first, dict) or not 0 < len(first) <= _MOST_KEYS or too_long(tuple(first)):
+        raise ValueError("not an object that others could be like")
+    return tuple(first)
+
+
 @lru_cache(maxsize=64)
-def _decoder(keys: tuple[str, ...], expected: Vocabularies) -> msgspec.json.Decoder[Any]:
+def _records_decoder(keys: tuple[str, ...], expected: Vocabularies) -> msgspec.json.Decoder[Any]:
+    record = _struct(keys, expected)
+    return msgspec.json.Decoder(list[record])  # type: ignore[valid-type]
+
+
+@lru_cache(maxsize=64)
+def _histories_decoder(keys: tuple[str, ...]) -> msgspec.json.Decoder[Any]:
+    event = _struct(keys, ())
+    record = dict[str, list[event] | dict[str, Any] | str | int | float | bool | None]  # type: ignore[valid-type]
+    return msgspec.json.Decoder(record | list[record])
+
+
+def _struct(keys: tuple[str, ...], expected: Vocabularies) -> type[msgspec.Struct]:
     names = {f"key{index}": key for index, key in enumerate(keys)}
     types: dict[str, Any] = {key: Literal[(*values, None)] for key, values in expected}
     slots = [(name, types.get(key, Any)) for name, key in names.items()]
-    record = msgspec.defstruct("Record", slots, rename=names, forbid_unknown_fields=True, gc=False)
-    return msgspec.json.Decoder(list[record])  # type: ignore[valid-type]
+    return msgspec.defstruct("Record", slots, rename=names, forbid_unknown_fields=True, gc=False)
 
 
 NOT_AN_OBJECT = "a record must be a JSON object"
@@ -152,14 +134,17 @@ class RecordList:
     def __len__(self) -> int:
         return max(len(self.bounds) - 1, 0)
 
-    def chunks(self, expected: Vocabularies = ()) -> Iterator[Sequence[Any]]:
+    def chunks(self, expected: Expected) -> Iterator[Sequence[Any]]:
         """The records in order, some at a time."""
         start = 0
         while start < len(self):
             fitting = int(np.searchsorted(self.bounds, self.bounds[start] + _CHUNK_BYTES))
             stop = min(fitting, start + _CHUNK_RECORDS, len(self))
-            text, first = self._listed(start, stop), _parse(self._listed(start, start + 1))
-            records = (first and parse_uniform(text, first[0], expected)) or _parse(text)
+            text = self._listed(start, stop)
+            if not (records := expected.events and _parse_histories(text)):
+                first = _parse(self._listed(start, start + 1))
+                uniform = first and _parse_uniform(text, first[0], expected.vocabularies)
+                records = uniform or _parse(text)
             if len(records) != stop - start:
                 raise MalformedError("the JSON is not valid: a comma ends its list of records")
             yield records
@@ -171,12 +156,11 @@ class RecordList:
         )
 
 
-def parse_record(body: bytes, settings: Settings) -> Any:
+def parse_record(body: bytes, settings: Settings, expected: Expected) -> Any:
     """One record's JSON, if it is within the limits."""
     body = body.removeprefix(_BYTE_ORDER_MARK)
-    if body.count(b"{") + body.count(b"[") > settings.max_nesting:
-        check_nesting(body, settings)
-    return _parse(body, whole=True)
+    check_nesting(body, settings)
+    return (expected.events and _parse_histories(body)) or _parse(body, whole=True)
 
 
 def split_batch(body: bytes, settings: Settings, *, any_list: bool = False) -> RecordList:

@@ -10,7 +10,8 @@ from pydantic_core import from_json, to_json
 
 from propensity_core.errors import InputError, LimitError, MalformedError
 from propensity_core.settings import MEGABYTE, Settings
-from propensity_core.sources.documents import NOT_AN_OBJECT, check_nesting, split_batch, unnest
+from propensity_core.sources.documents import NOT_AN_OBJECT, Expected, split_batch, unnest
+from propensity_core.sources.outline import check_nesting
 from propensity_core.sources.table import (
     BATCH_CELLS,
     Batch,
@@ -111,7 +112,7 @@ def _records(text: TextIO, name: str, settings: Settings) -> Iterator[tuple[Any,
         body = (first + text.read(settings.max_json_mb * MEGABYTE + 1)).encode()
         batch = split_batch(body, settings, any_list=True)
         lengths = iter(np.diff(batch.bounds).tolist())
-        for records in batch.chunks():
+        for records in batch.chunks(Expected()):
             for item in records:
                 yield unnest(item) if isinstance(item, dict) else item, next(lengths)
     except MalformedError as error:

@@ -6,6 +6,7 @@ over paths. Each path's changes add up to the score less the base score, and so 
 
 A few paths are enough, for two reasons. They are chosen to be unlike each other. And most of what
 they would miss is the bend from log-odds to probability, which is worked out without the model.
+A customer gets more paths for as long as theirs disagree.
 """
 
 import math
@@ -26,10 +27,14 @@ from propensity_core.parallel import map_in_order
 from propensity_core.schema.rows import Rows
 from propensity_core.scoring.options import ScoreOptions
 
-_MICROSECONDS, _MOST_MICROSECONDS = 100, 1200
-"""What the paths of one record should cost, and may cost, by the model's own estimate."""
-_LEAST_PAIRS, _PAIRS = 6, 24
-"""Of paths: those that the model should score, and those that give the bend."""
+_MOST_MICROSECONDS = 1200
+"""What the paths of one record may cost, by the model's own estimate."""
+_ROUNDS = (2, 4, 8)
+"""The pairs of paths that the model has scored after each."""
+_PAIRS = 24
+"""Those that give the bend."""
+_TOLERANCE = 0.15
+"""The effects' standard error that ends the rounds, as a share of the largest effect."""
 _MOST_EXACT = 5
 """Up to so many changed topics, every path is taken."""
 _CELLS_AT_ONCE = 200_000
@@ -66,19 +71,26 @@ class Shapley:
         effects, changed = np.zeros(speakers.shape), speakers >= 0
         counts = changed.sum(axis=1)
         for count in set(counts.tolist()) - {0}:
-            cost = 2 * count * self._stop_cost
-            pairs = min(max(_MICROSECONDS / cost, _LEAST_PAIRS), _MOST_MICROSECONDS / cost, _PAIRS)
-            paths = _paths(count, max(int(pairs), 1))
-            bends = count > _MOST_EXACT and isinstance(self._model, Blend)
+            affordable = int(_MOST_MICROSECONDS / (2 * count * self._stop_cost))
+            paths = _paths(count, min(max(affordable, 1), _ROUNDS[-1]))
             alike = np.flatnonzero(counts == count)
-            step = 1 + _CELLS_AT_ONCE // (paths.stops.shape[1] * len(values) or 1)
+            step = 1 + _CELLS_AT_ONCE // (paths.rounds[0][1] * len(values))
             for start in range(0, len(alike), step):
-                if checkpoint:
-                    checkpoint()
                 rows = alike[start : start + step]
-                stops = _stops(customers, rows, changed, self._typical, self._topics, paths.stops)
-                between = self._model.probability(stops)
-                _average(between, self.base, scores, rows, changed, *paths[1:], bends, effects)
+                known = np.stack([np.full(len(rows), self.base), scores[rows]], axis=1)
+                for walked, width in paths.rounds:
+                    if checkpoint:
+                        checkpoint()
+                    swapped = paths.stops[known.shape[1] : width].T.copy()
+                    stops = _stops(customers, rows, changed, self._typical, self._topics, swapped)
+                    found = self._model.probability(stops).reshape(len(rows), swapped.shape[1])
+                    known = np.concatenate([known, found], axis=1)
+                    bends = count > _MOST_EXACT and isinstance(self._model, Blend)
+                    visits = paths.visits[:walked]
+                    unsure = _average(known, rows, changed, visits, paths.orders, bends, effects)
+                    rows, known = rows[unsure], known[unsure]
+                    if not len(rows):
+                        break
         return effects, speakers
 
 
@@ -140,29 +152,32 @@ class Explainer:
 
 class _Paths(NamedTuple):
     stops: Bools
-    """For each changed topic and each distinct stop between the ends, whether it is swapped in."""
+    """For each distinct stop and changed topic, whether it is swapped in. The ends come first."""
     visits: Ints
-    """The stops along each path that the model scores. The two ends count too."""
+    """The stops along each path that the model may score."""
     orders: Ints
-    """The topics in the order of each path. Those that the model scores come first."""
+    """The topics in the order of each path. Those that the model may score come first."""
+    rounds: list[tuple[int, int]]
+    """How many paths have been walked after each, and how many of the stops they need."""
 
 
 @lru_cache(maxsize=256)
 def _paths(count: int, pairs: int) -> _Paths:
     """A path and its reverse cancel most of each other's error. A shared stop is scored once."""
     if count <= _MOST_EXACT:
-        turns = scored = np.array(list(permutations(range(count))))
+        turns = np.array(list(permutations(range(count))))
+        walked = [len(turns)]
     else:
         forward = _unlike_turns(count)
         turns = np.stack([forward, count - 1 - forward], axis=1).reshape(-1, count)
-        scored = turns[: 2 * pairs]
-    swapped = (scored[:, None, :] < np.arange(count + 1)[:, None]).reshape(-1, count)
-    # Sorting puts the typical customer first, and this one last.
-    _, firsts, places = np.unique(
-        np.packbits(swapped, axis=1).view(f"V{(count + 7) // 8}").ravel(), True, True
-    )
-    visits = places.reshape(len(scored), count + 1)
-    return _Paths(swapped[firsts[1:-1]].T.copy(), visits, turns.argsort(axis=1))
+        walked = sorted({2 * min(own, pairs) for own in _ROUNDS})
+    swapped = (turns[: walked[-1], None, :] < np.arange(count + 1)[:, None]).reshape(-1, count)
+    swapped = np.r_[swapped[[0, -1]], swapped]
+    keys = np.packbits(swapped, axis=1).view(f"V{(count + 7) // 8}").ravel()
+    _, firsts, places = np.unique(keys, return_index=True, return_inverse=True)
+    visits = firsts.argsort().argsort()[places[2:]].reshape(-1, count + 1)
+    rounds = [(paths, int(visits[:paths].max()) + 1) for paths in walked]
+    return _Paths(swapped[np.sort(firsts)], visits, turns.argsort(axis=1), rounds)
 
 
 def _unlike_turns(count: int) -> Ints:
@@ -209,29 +224,21 @@ def _stops(
 
 @kernel
 def _average(
-    between: Floats,
-    base: float,
-    scores: Floats,
-    rows: Ints,
-    changed: Bools,
-    visits: Ints,
-    orders: Ints,
-    bends: bool,
-    out: Floats,
-) -> None:
-    """Write each topic's mean step along the paths into `out`."""
-    width, (paths, count) = len(between) // len(rows), orders.shape
-    stops, log_odds = np.full(width + 2, base), np.empty(width + 2)
-    effects, factors = np.empty(count), np.empty(count)
+    known: Floats, rows: Ints, changed: Bools, visits: Ints, orders: Ints, bends: bool, out: Floats
+) -> Bools:
+    """Write each topic's mean step along the paths into `out`, and tell where the paths disagree.
+
+    `known` holds each row's score at each stop.
+    """
+    paths, count = orders.shape
+    log_odds, unsure = np.empty(known.shape[1]), np.empty(len(rows), np.bool_)
+    effects, factors, pair = np.empty(count), np.empty(count), np.empty(count)
     for at, row in enumerate(rows):
-        for stop in range(width):
-            stops[stop + 1] = between[at * width + stop]
-        stops[-1] = scores[row]
-        _mean_steps(stops, visits, orders, effects)
+        unsure[at] = _mean_steps(known[at], visits, orders, pair, effects)
         if bends:
-            for stop, score in enumerate(stops):
+            for stop, score in enumerate(known[at]):
                 log_odds[stop] = np.log((score + 1e-9) / (1 + 1e-9 - score))
-            _mean_steps(log_odds, visits, orders, factors)
+            unsure[at] = _mean_steps(log_odds, visits, orders, pair, factors)
             np.exp(factors, factors)
             # If each topic only multiplied the odds, all the paths would differ so from the few.
             for path in range(paths):
@@ -243,12 +250,21 @@ def _average(
                     before = 1 / (1 + odds)
         for place, topic in enumerate(np.flatnonzero(changed[row])):
             out[row, topic] = effects[place]
+    return unsure
 
 
 @kernel
-def _mean_steps(stops: Floats, visits: Ints, orders: Ints, out: Floats) -> None:
-    out[:] = 0
+def _mean_steps(stops: Floats, visits: Ints, orders: Ints, pair: Floats, out: Floats) -> bool:
+    """Also whether the pairs of paths differ too much. `pair` is room to work in."""
+    out[:], pair[:], squares, pairs = 0, 0, 0.0, len(visits) / 2
     for path in range(len(visits)):
         for turn in range(len(out)):
             step = stops[visits[path, turn + 1]] - stops[visits[path, turn]]
-            out[orders[path, turn]] += step / len(visits)
+            topic = orders[path, turn]
+            out[topic] += step / len(visits)
+            squares += path % 2 * ((pair[topic] + step) / 2) ** 2 / pairs
+            pair[topic] = step
+    largest = 0.0
+    for mean in out:
+        squares, largest = squares - mean**2, max(largest, abs(mean))
+    return squares > (pairs - 1) * (_TOLERANCE * largest) ** 2

@@ -11,6 +11,8 @@ from propensity_core.kernels import kernel
 ACTIVATIONS = ("relu", "logistic", "tanh")
 """An artifact stores a position in this list."""
 
+_BLOCK = 64
+
 
 @dataclass(frozen=True)
 class Network:
@@ -36,7 +38,7 @@ class Network:
 
     def microseconds(self) -> float:
         """A row's cost in a batch, estimated from the shape so that it is the same on every run."""
-        return float(0.00006 * len(self.weights) + 0.004 * self.widths.sum())
+        return float(0.00007 * len(self.weights) + 0.0003 * self.widths.sum())
 
     def fits(self, lines: int, outputs: int = 1) -> bool:
         """Whether every index is in range. The kernel does not check."""
@@ -52,40 +54,64 @@ class Network:
 def _forward(
     features: Matrix, lines: Array, widths: Array, weights: Array, activation: int
 ) -> Floats:
-    """Row by row and without BLAS, whose order of addition depends on the size of the batch."""
+    """Without BLAS, whose order of addition depends on the size of the batch."""
     result = np.empty((features.shape[1], widths[-1]))
-    widest = max(widths)
-    signal, total = np.empty(widest), np.empty(widest)
-    active = np.empty(widest, np.uint64)
-    for row in range(features.shape[1]):
-        for unit in range(len(lines)):
-            signal[unit] = features[lines[unit], row]
+    shape = max(widths), min(_BLOCK, len(result))
+    signal, total = np.zeros(shape), np.empty(shape)
+    for start in range(0, len(result), _BLOCK):
+        rows = min(_BLOCK, len(result) - start)
+        for unit, line in enumerate(lines):
+            source, target = features[line, start:], signal[unit]
+            for row in range(rows):
+                target[row] = source[row]
         offset = 0
         for layer in range(1, len(widths)):
             inputs, outputs = widths[layer - 1], widths[layer]
-            # One-hot inputs and ReLU units are mostly zero, so list the others.
-            count = 0
-            for unit in range(inputs):
-                active[count] = unit
-                count += signal[unit] != 0
-            biases = np.uint64(offset + inputs * outputs)
-            for unit in range(outputs):
-                total[unit] = weights[biases + np.uint64(unit)]
-            for index in range(count):
-                strength = signal[active[index]]
-                start = np.uint64(offset) + active[index] * np.uint64(outputs)
-                for unit in range(outputs):
-                    total[unit] += strength * weights[start + np.uint64(unit)]
-            offset += (inputs + 1) * outputs
-            if activation == 0:
-                for unit in range(outputs):
-                    signal[unit] = max(total[unit], 0.0)
-            elif activation == 1:
-                for unit in range(outputs):
-                    signal[unit] = 1 / (1 + np.exp(-total[unit]))
-            else:
-                for unit in range(outputs):
-                    signal[unit] = np.tanh(total[unit])
-        for unit in range(widths[-1]):
-            result[row, unit] = total[unit]
+            size = (inputs + 1) * outputs
+            _add_up(signal, weights[offset : offset + size].reshape(-1, outputs), total)
+            offset += size
+            if layer < len(widths) - 1:
+                _activate(total[:outputs].reshape(-1), activation, signal.reshape(-1))
+        for row in range(rows):
+            for unit in range(widths[-1]):
+                result[start + row, unit] = total[unit, row]
     return result
+
+
+@kernel
+def _add_up(signal: Floats, weights: Floats, total: Floats) -> None:
+    """Each input meets a block of rows at once, which compiles to vector code."""
+    inputs, rows = len(weights) - 1, signal.shape[1]
+    for unit in range(weights.shape[1]):
+        for row in range(rows):
+            total[unit, row] = weights[inputs, unit]
+    if rows == 1:
+        totals = total.reshape(-1)
+        for at in range(inputs):
+            strength, own = signal[at, 0], weights[at]
+            for unit in range(len(own)):
+                totals[unit] += strength * own[unit]
+        return
+    # Four inputs at a pass spare three loads and stores of each total.
+    for at in range(0, inputs - 3, 4):
+        for unit in range(weights.shape[1]):
+            a, b = weights[at, unit], weights[at + 1, unit]
+            c, d = weights[at + 2, unit], weights[at + 3, unit]
+            for row in range(rows):
+                half = total[unit, row] + signal[at, row] * a + signal[at + 1, row] * b
+                total[unit, row] = half + signal[at + 2, row] * c + signal[at + 3, row] * d
+    for at in range(inputs - inputs % 4, inputs):
+        for unit in range(weights.shape[1]):
+            weight = weights[at, unit]
+            for row in range(rows):
+                total[unit, row] += signal[at, row] * weight
+
+
+@kernel
+def _activate(totals: Floats, activation: int, out: Floats) -> None:
+    if activation == 0:
+        for at in range(len(totals)):
+            out[at] = max(totals[at], 0.0)
+    else:
+        for at, total in enumerate(totals):
+            out[at] = 1 / (1 + np.exp(-total)) if activation == 1 else np.tanh(total)

@@ -13,6 +13,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 from propensity_core.arrays import Array, Bools, Floats, Ints
+from propensity_core.kernels import kernel
 from propensity_core.model.recipe import Operation
 from training.encoding.builder import RecipeBuilder
 
@@ -105,7 +106,16 @@ def _binned(line: Array) -> Ints:
     return np.asarray((line > cuts[:, None]).sum(axis=0, dtype=np.uint8))
 
 
+@kernel
 def _best_split(bins: Ints, surprise: Floats, information: Floats) -> float:
-    below, weight = (np.bincount(bins, part).cumsum() for part in (surprise, information))
-    sides = below**2 / (weight + 2) + (below[-1] - below) ** 2 / (weight[-1] - weight + 2)
-    return float(sides.max() - below[-1] ** 2 / (weight[-1] + 2))
+    sums = np.zeros((_BINS, 2))
+    for row in range(len(bins)):
+        sums[bins[row], 0] += surprise[row]
+        sums[bins[row], 1] += information[row]
+    total = whole = below = weight = best = 0.0
+    for own in range(_BINS):
+        total, whole = total + sums[own, 0], whole + sums[own, 1]
+    for own in range(_BINS):
+        below, weight = below + sums[own, 0], weight + sums[own, 1]
+        best = max(best, below**2 / (weight + 2) + (total - below) ** 2 / (whole - weight + 2))
+    return best - total**2 / (whole + 2)

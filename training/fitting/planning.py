@@ -12,16 +12,18 @@ from propensity_core.errors import InputError, listed
 from training.choices import FitOptions
 from training.dataset import Dataset
 from training.fitting.candidates import Candidate, variants
+from training.fitting.portfolio import portfolio
 from training.methods.base import Hyperparameters, learners
 
 _BAGGING = ("logistic", "forest", "lightgbm", "xgboost")
 _ESSENTIAL = 3
 """The first of the portfolio, which give nearly all of its accuracy."""
-_FEW_CUSTOMERS = 3500
-_SMALL_TABLE = 5000
-_AMPLE_A_CELL = 1e-4
-_MOST_AMPLE = 20.0
-"""Seconds. More folds, more candidates and finer steps add too little to be worth a longer wait."""
+_AMPLE_A_ROOT = 0.03
+_MOST_AMPLE = 42.0
+"""Seconds: for the square root of the cells, and in all.
+
+More folds, more candidates and finer steps add too little to be worth a longer wait.
+"""
 _SERVING_MICROSECONDS = 3.0
 _SPEED_UP = 1.5
 """Of two cores over one, as some steps run alone."""
@@ -88,10 +90,10 @@ def make_plan(dataset: Dataset, options: FitOptions) -> Plan:
         )
     budget = ample = budget_for(dataset, options)
     if options.method == "auto":
-        customers = len(np.unique(dataset.groups))
-        plan = Plan(_portfolio(customers), 5, _SERVING_MICROSECONDS)
+        plan = Plan(portfolio(dataset), 5, _SERVING_MICROSECONDS)
         if not (options.time_budget or options.tune):
-            ample = min(1 + customers * len(dataset.values) * _AMPLE_A_CELL, _MOST_AMPLE)
+            cells = len(np.unique(dataset.groups)) * len(dataset.values)
+            ample = min(_AMPLE_A_ROOT * cells**0.5, _MOST_AMPLE)
     else:
         names = _BAGGING if options.method == "bagging" else [options.method]
         plan = Plan([Candidate.of(name) for name in names], 5, None)
@@ -101,16 +103,15 @@ def make_plan(dataset: Dataset, options: FitOptions) -> Plan:
             lambda parameters: parameters.hastened(haste) | options.parameters
         )
 
-    # Give up folds first, then the candidates that add least, then fineness of steps.
+    # Give up folds first, then the finest steps, then the candidates that add least.
     finest = plan.candidates
     for folds in (5, 4, 3):
         plan = replace(hastened(1), folds=options.folds or folds)
         if plan.seconds(dataset) <= ample / 2:
             break
-    plan = plan.cut_to(ample, dataset, keep=_ESSENTIAL)
     for haste, seconds in ((2, ample), (3, budget), (4, budget)):
         if plan.seconds(dataset) > seconds:
-            plan = hastened(haste)
+            plan = hastened(haste).cut_to(ample, dataset, keep=_ESSENTIAL)
     plan = plan.cut_to(budget, dataset, keep=1)
     if options.time_budget and plan.seconds(dataset) > budget:
         plan = replace(plan, folds=options.folds or 2)
@@ -124,18 +125,3 @@ def make_plan(dataset: Dataset, options: FitOptions) -> Plan:
         slack = max(budget / plan.seconds(dataset), 1)
         plan = plan.changed(lambda parameters: parameters.limited(slack) | options.parameters)
     return plan
-
-
-def _portfolio(customers: int) -> list[Candidate]:
-    """In the order in which they earn their time."""
-    # A small table is often nearly separable, and there the usual restraint costs accuracy.
-    forest = Candidate.of("forest", trees=100, random_cuts=True, feature_share=0.4, leaf_rows=1)
-    return [
-        Candidate.of("lightgbm", rate=0.02, leaves=12, penalty=3, feature_share=0.5, row_share=0.7),
-        Candidate.of("logistic"),
-        Candidate.of("catboost", rate=0.04, depth=4 if customers < _FEW_CUSTOMERS else 6),
-        *([forest] if customers < _SMALL_TABLE else []),
-        Candidate.of("mlp", rate=0.005, penalty=5, ramps=False, most_rounds=100),
-        Candidate.of("xgboost"),
-        Candidate.of("lightgbm-loose", leaves=24, penalty=0.1, leaf_rows=5),
-    ]

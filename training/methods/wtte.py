@@ -30,10 +30,10 @@ _STEP_COLUMNS = STEPS * MEASURES
 class WtteParameters(Hyperparameters, frozen=True):
     state: Annotated[int, Field(ge=1, le=256)] = 16
     """The number of recurrent units."""
-    layers: Layers = (32,)
+    layers: Layers = (128,)
     """Those that join the last state with the customer's other features."""
-    rate: Annotated[PositiveFloat, Field(le=1)] = 0.004
-    penalty: NonNegativeFloat = 30
+    rate: Annotated[PositiveFloat, Field(le=1)] = 0.002
+    penalty: NonNegativeFloat = 100
     """L2, against the loss summed over all rows."""
 
     def model_post_init(self, _context: object) -> None:
@@ -52,7 +52,7 @@ class Wtte(Learner[WtteParameters]):
     name = "wtte"
     parameters_type = WtteParameters
     takes_weights = True
-    search: ClassVar = {"state": (8, 16, 32), "rate": (0.002, 0.004), "penalty": (10, 30, 100)}
+    search: ClassVar = {"state": (8, 16, 32), "rate": (0.002, 0.004), "penalty": (30, 100, 300)}
     patience = 12
 
     @classmethod

@@ -14,7 +14,7 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
-from app import catalogue, memory, openapi, pages
+from app import catalogue, openapi, pages
 from app.answers import refusal
 from app.config import ServiceSettings
 from app.gate import Gate
@@ -25,6 +25,7 @@ from app.registry import Registry
 from app.tracking import Tracker
 from app.workspace import Workspace
 from propensity_core.errors import Problem, describe
+from propensity_core.memory import keep_level
 
 _SWITCH_SECONDS = 0.0005
 """How long a batch's thread may keep the interpreter while single requests wait."""
@@ -32,7 +33,7 @@ _SWITCH_SECONDS = 0.0005
 
 def create_app(settings: ServiceSettings) -> FastAPI:
     """The service as an ASGI application, which loads its models when it starts."""
-    memory.keep_level()
+    keep_level()
     registry, monitor = Registry(settings), Monitor(access_log=settings.access_log)
     workspace, tracker = Workspace(settings), Tracker(registry, monitor, settings)
 

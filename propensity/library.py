@@ -15,6 +15,7 @@ from typing_extensions import TypedDict
 from propensity_core.errors import spelled
 from propensity_core.history import recording
 from propensity_core.keywords import Day, Names, Text, checked
+from propensity_core.memory import release_free_pages
 from propensity_core.model.manifest import Manifest, Metrics
 from propensity_core.model.predictor import Predictor
 from propensity_core.parallel import connected
@@ -222,7 +223,10 @@ def train(
         if verbose:
             summaries.say_dataset(dataset)
         version = pipeline.train(dataset, job, store, progress)
-    model = Model(store.folder(job.name, version), settings, dataset.notes)
+    notes = dataset.notes
+    del dataset
+    release_free_pages()
+    model = Model(store.folder(job.name, version), settings, notes)
     replace, force = job.options.get("promote", False), job.options.get("force", False)
     release = go_live(store, model.predictor, settings, replace=replace, force=force)
     model.notes.append(release.message)

@@ -133,7 +133,7 @@ class Dataset:
         """These rows, with no forward split."""
         lines = {name: getattr(self, name) for name in _BY_ROW}
         chosen = {name: line[rows] for name, line in lines.items() if line is not None}
-        values = np.ascontiguousarray(self.values[:, rows])
+        values = self.values.take(np.arange(len(self))[rows], axis=1)
         audited = tuple(Audited(own, line[rows]) for own, line in self.audited)
         return replace(self, values=values, forward=None, audited=audited, **chosen)
 

@@ -141,7 +141,10 @@ class Clock(pydantic.BaseModel, frozen=True):
 
     def _read_plain_list(self, cells: Sequence[Any], order: DateOrder | None) -> Floats:
         local = self.takes != "zoned" and not self.yearless and not self.in_utc
-        if local and not self.elapsed and set(map(type, cells)) == {str}:
+        types = set(map(type, cells))
+        if self.yearless and types == {int} and 0 <= min(cells) <= max(cells) < 10_000:
+            return np.asarray(_mmdd_seconds(self.year).take(cells, mode="clip"))
+        if local and not self.elapsed and types == {str}:
             # A time with a zone raises a TypeError.
             with suppress(TypeError, ValueError):
                 spans = (dates.read_time(cell, order) - EPOCH for cell in cells)

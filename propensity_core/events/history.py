@@ -88,8 +88,8 @@ class Window:
 
     def within(self, last: Ints, days: int, values: Array | None = None) -> Ints:
         """`count` in the `days` that end with the day `last`, which is never after the cutoff."""
-        ends = self.line.end(self.runs, last - days), self.line.end(self.runs, last)
-        return self._count(values, *ends)
+        last = last.astype(np.int64, copy=False)
+        return self._count(values, *_stretches(self.line.starts, self.line["day"], self.runs, last, days))
 
     def distinct(self, name: str) -> Ints:
         """The number of different values in a coded column."""
@@ -359,6 +359,11 @@ def _ends(starts: Ints, days: Ints, runs: Ints, limits: Ints) -> Ints:
         start, stop = starts[runs[at]], starts[runs[at] + 1]
         ends[at] = start + np.searchsorted(days[start:stop], limits[at], side="right")
     return ends
+
+
+@kernel
+def _stretches(starts: Ints, days: Ints, runs: Ints, lasts: Ints, length: int) -> tuple[Ints, Ints]:
+    return _ends(starts, days, runs, lasts - length), _ends(starts, days, runs, lasts)
 
 
 @kernel

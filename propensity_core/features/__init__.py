@@ -11,6 +11,7 @@ from propensity_core.arrays import Array, Floats, Ints, Matrix
 from propensity_core.errors import Problem
 from propensity_core.events.history import Examples
 from propensity_core.events.log import EventLog
+from propensity_core.kernels import kernel
 from propensity_core.schema.fields import Field, NumberField
 from propensity_core.schema.json_schema import JsonSchema
 from propensity_core.text.phrases import Phrase
@@ -112,9 +113,13 @@ def named(prefix: str, lines: Lines) -> Lines:
     return {f"{prefix}_{name}": values for name, values in lines.items()}
 
 
+@kernel
 def ratio(part: Array, whole: Array) -> Floats:
     """Empty where the whole is 0."""
-    return part / np.where(whole == 0, np.nan, whole)
+    ratios = np.empty(len(whole))
+    for at in range(len(whole)):
+        ratios[at] = part[at] / whole[at] if whole[at] != 0 else np.nan
+    return ratios
 
 
 def means(lines: Lines, owner: Ints, known: Array, count: int) -> Lines:

@@ -14,6 +14,7 @@ from propensity_core.events.actions import BROWSING
 from propensity_core.events.history import UNIT, Examples
 from propensity_core.events.keys import MISSING, find, joined, keys_of
 from propensity_core.features import MONTH, FeatureSet, Lines, means, named, ratio, topic
+from propensity_core.kernels import kernel
 from propensity_core.schema.fields import UNSEEN, CategoryField, Field
 from propensity_core.text.phrases import Phrase
 
@@ -78,22 +79,32 @@ class Ledger:
         self._stamps = (which << 32) + frame["period"].to_numpy()
         totals = frame.drop("key", "period")
         self._names = totals.columns
-        # The last row, of zeros, stands for anything that had not been seen.
-        self._totals = np.zeros((frame.height + 1, totals.width), np.float32)
-        self._totals[:-1] = totals.to_numpy()
+        self._totals = np.array(totals.to_numpy(), np.float32, order="C")
 
     def frame(self) -> pl.DataFrame:
         """A row for each `key` and `period` with a change."""
         stamps = {"key": self.keys[self._stamps >> 32], "period": self._stamps & 0xFFFFFFFF}
-        return pl.DataFrame(stamps | dict(zip(self._names, self._totals[:-1].T, strict=True)))
+        return pl.DataFrame(stamps | dict(zip(self._names, self._totals.T, strict=True)))
 
     def at(self, keys: Ints, periods: Ints) -> Totals:
         """Each thing's totals at the end of its period."""
-        rows = which = find(self.keys, keys)
-        if len(self.keys):
-            rows = self._stamps.searchsorted((which << 32) + periods, "right") - 1
-            rows[self._stamps[rows] >> 32 != which] = -1
-        return dict(zip(self._names, self._totals[rows].T.astype(float, order="C"), strict=True))
+        asked = (np.ascontiguousarray(line, np.int64) for line in (keys, periods))
+        totals = _totals_at(self.keys, self._stamps, self._totals, *asked)
+        return dict(zip(self._names, totals, strict=True))
+
+
+@kernel
+def _totals_at(known: Ints, stamps: Ints, totals: Matrix, keys: Ints, periods: Ints) -> Floats:
+    """Zeros for a thing that had not been seen."""
+    found = np.zeros((totals.shape[1], len(keys)))
+    for at in range(len(keys)):
+        which = np.searchsorted(known, keys[at])
+        if which < len(known) and known[which] == keys[at]:
+            row = np.searchsorted(stamps, (which << 32) + periods[at], side="right") - 1
+            if row >= 0 and stamps[row] >> 32 == which:
+                for line in range(len(found)):
+                    found[line, at] = totals[row, line]
+    return found
 
 
 class Market(FeatureSet, frozen=True):

@@ -6,7 +6,9 @@ from typing import ClassVar, Literal, Self
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 import pydantic
+from pyarrow.parquet import ParquetFile
 
 from propensity_core.arrays import Bools, Ints, Matrix
 from propensity_core.errors import InputError
@@ -25,7 +27,7 @@ OUTCOME = Outcome(column="repurchased", positive="1", negative="0")
 BUYERS = "buyers.parquet"
 """Every pair with a purchase, by `key`: its `first` day, and its `row` of features or -1."""
 FEATURES = "features.parquet"
-_COLUMNS_AT_ONCE = 16
+_ROWS_AT_ONCE = 8192
 
 
 class HeldPairs:
@@ -36,13 +38,14 @@ class HeldPairs:
         self._keys, self._first, self._rows = (
             buyers[n].to_numpy() for n in ("key", "first", "row")
         )
-        stored = pl.scan_parquet(files[FEATURES])
-        count = stored.select(pl.len()).collect().item()
+        # Polars would copy the whole file for each part that it reads.
+        stored = ParquetFile(pa.BufferReader(files[FEATURES]))
         # One row a pair. The last, of nothing, stands for any pair that is not held.
-        self.values = np.full((count + 1, len(names)), np.nan, np.float32)
-        for start in range(0, len(names), _COLUMNS_AT_ONCE):
-            some = slice(start, start + _COLUMNS_AT_ONCE)
-            self.values[:-1, some] = stored.select(names[some]).collect().to_numpy()
+        self.values = np.full((stored.metadata.num_rows + 1, len(names)), np.nan, np.float32)
+        start = 0
+        for batch in stored.iter_batches(_ROWS_AT_ONCE, columns=list(names)):
+            self.values[start : start + len(batch)] = pl.DataFrame(batch).select(names).to_numpy()
+            start += len(batch)
 
     def find(self, keys: Ints) -> tuple[Ints, Ints]:
         """Each pair's row of `values` or -1, and the day of its first purchase or `FOREVER`."""

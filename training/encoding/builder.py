@@ -38,8 +38,11 @@ class RecipeBuilder:
         """Append a step and give its line."""
         table = np.asarray(keys, np.float32), np.asarray(outputs, np.float32)
         step = _Step(operation, a, a if b is None else b, constant, *table)
-        inputs = np.stack([self.lines[step.a], self.lines[step.b]])
-        self.lines.append(_assemble([step._replace(a=0, b=1)]).apply(inputs)[2].copy())
+        line = self.lines[a]
+        if operation != Operation.FILL or np.isnan(line).any():
+            inputs = np.stack([line, self.lines[step.b]])
+            line = _assemble([step._replace(a=0, b=1)]).apply(inputs)[2].copy()
+        self.lines.append(line)
         self._steps.append(step)
         return len(self.lines) - 1
 

@@ -12,7 +12,7 @@ import lightgbm
 import numpy as np
 from scipy.special import expit, logit
 
-from propensity_core.arrays import Array, Bools, Floats, Ints
+from propensity_core.arrays import Array, Bools, Floats, Ints, Matrix
 from propensity_core.kernels import kernel
 from propensity_core.model.recipe import Operation
 from training.encoding.builder import RecipeBuilder
@@ -51,18 +51,21 @@ def fit_pilot(
     level: Floats | None = None,
 ) -> Pilot:
     """A quick model, on top of each row's `level` where there is one."""
-    features = np.stack([builder.lines[line] for line in lines], axis=1)
+
+    def features(rows: Ints) -> Matrix:
+        return np.stack([builder.lines[line][rows] for line in lines]).T
+
     expected, importance = np.empty(len(outcomes)), np.zeros(len(lines))
     if level is None:
         level = np.full(len(outcomes), logit(outcomes.mean().clip(1e-4, 1 - 1e-4)))
     for side in (folds % 2 == 0, folds % 2 == 1):
         rows = np.flatnonzero(~side)
         rows = rows[:: 1 + len(rows) // _MOST_ROWS]
-        sample = lightgbm.Dataset(features[rows], outcomes[rows], init_score=level[rows])
+        sample = lightgbm.Dataset(features(rows), outcomes[rows], init_score=level[rows])
         booster = lightgbm.train(PILOT, sample, 50)
-        expected[side] = expit(
-            level[side] + booster.predict(features[side], raw_score=True, num_threads=1)
-        )
+        for own in np.array_split(np.flatnonzero(side), 1 + side.sum() // _MOST_ROWS):
+            shift = booster.predict(features(own), raw_score=True, num_threads=1)
+            expected[own] = expit(level[own] + shift)
         importance += booster.feature_importance("gain")
     return Pilot(expected.clip(1e-4, 1 - 1e-4), dict(zip(lines, importance, strict=True)))
 

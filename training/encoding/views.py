@@ -26,6 +26,7 @@ _RAMPS = 6
 _MOST_RAMPED = 40
 _LEAST_VALUE_GAIN = 8.0
 _MOST_VALUE_RATES = 3
+_ROWS_AT_ONCE = 8192
 
 
 class View(StrEnum):
@@ -82,7 +83,12 @@ class Encoding:
         return np.stack(lines).T if view == View.TREES else np.stack(lines, axis=1)
 
     def features(self, values: Matrix, view: View) -> Matrix:
-        return self.recipe.apply(values)[self.lines[view]].T
+        """For any rows. A part at a time, as the recipe has many more lines than a view."""
+        features = np.empty((len(self.lines[view]), values.shape[1]), np.float32)
+        for start in range(0, values.shape[1], _ROWS_AT_ONCE):
+            part = np.ascontiguousarray(values[:, start : start + _ROWS_AT_ONCE])
+            features[:, start : start + _ROWS_AT_ONCE] = self.recipe.apply(part)[self.lines[view]]
+        return features.T
 
     def _show(self, line: int, *views: View) -> None:
         for view in views or View:

@@ -8,6 +8,7 @@ from typing import TypeVar
 import numpy as np
 
 from propensity_core.arrays import Array, Floats, Ints, Matrix
+from propensity_core.memory import release_free_pages
 from propensity_core.model.symmetric import SymmetricTrees
 from propensity_core.model.trees import Trees
 from propensity_core.parallel import run_anywhere
@@ -65,6 +66,7 @@ def cross_validate(
 
     def jobs() -> Iterator[Callable[[], Path]]:
         for fold, test in enumerate(tests):
+            release_free_pages()
             features = _fold_features(dataset, test, views, seed)
             others = np.delete(np.arange(len(dataset)), test)
             for candidate in candidates:
@@ -89,7 +91,7 @@ def _fold_features(
     dataset: Dataset, test: Ints, views: set[View], seed: int
 ) -> dict[View, tuple[Matrix, Matrix]]:
     encoding = Encoding(dataset.subset(np.delete(np.arange(len(dataset)), test)), views, seed)
-    unseen = dataset.subset(test).values
+    unseen = dataset.values[:, test]
     return {v: (encoding.training_features(v), encoding.features(unseen, v)) for v in views}
 
 

@@ -9,6 +9,7 @@ from joblib import Parallel, delayed
 from scipy.special import expit, logit
 
 from propensity_core.arrays import Bools, Floats, Ints, Matrix
+from propensity_core.memory import release_free_pages
 from propensity_core.model.blend import Blend, Combiner
 from propensity_core.model.manifest import Entry
 from propensity_core.parallel import cores
@@ -108,6 +109,7 @@ def fit(
 
     chosen = np.flatnonzero(choices.shares).tolist()
     progress.start(f"Refitting{label or ' on all rows'}", len(chosen))
+    release_free_pages()
     encoding = Encoding(
         dataset, {trials[i].candidate.parameters.view for i in chosen}, options.seed
     )

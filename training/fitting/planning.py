@@ -113,7 +113,7 @@ def make_plan(dataset: Dataset, options: FitOptions) -> Plan:
         if plan.seconds(dataset) > seconds:
             plan = hastened(haste).cut_to(ample, dataset, keep=_ESSENTIAL)
     plan = plan.cut_to(budget, dataset, keep=1)
-    if options.time_budget and plan.seconds(dataset) > budget:
+    if plan.seconds(dataset) > budget:
         plan = replace(plan, folds=options.folds or 2)
     if options.tune:
         count = min(max(int(budget / plan.seconds(dataset)) - 1, 1), _MOST_VARIANTS)

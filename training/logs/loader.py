@@ -20,6 +20,7 @@ from propensity_core.events.profiles import Profiles
 from propensity_core.events.roles import STATUSES, find_roles, match_roles
 from propensity_core.features import FeatureSet, compute_features, feature_names
 from propensity_core.labels import LabelRule
+from propensity_core.memory import release_free_pages
 from propensity_core.model.drift import Recent, histogram_of
 from propensity_core.model.log_spec import LogSpec
 from propensity_core.model.manifest import Log, Outcome
@@ -123,9 +124,11 @@ class TrainingLog:
         """One pass over the log: apply a function to each part's histories, on every core."""
         log_format = self.log.format
         self.progress.start(stage, len(self.log.parts))
+        release_free_pages()
         for result in self.log.map(lambda events: function(Histories(events, log_format))):
             self.progress.advance()
             yield result
+        release_free_pages()
 
     def check_horizon(self, line: Timeline, horizon: int) -> None:
         """Refuse a horizon that cannot tell stayers from leavers. `line` is of the `sample`."""

@@ -104,6 +104,7 @@ class LightGbm(Boosting[LightGbmParameters]):
             "lambda_l2": parameters.penalty,
             "extra_trees": parameters.random_cuts,
             "feature_pre_filter": False,
+            "bin_construct_sample_cnt": 30_000,
             "seed": self.seed,
             "num_threads": 1,
             "force_col_wise": True,

@@ -25,8 +25,8 @@ def row_hashes(schema: Schema, values: Matrix) -> Array:
     """A 32-bit hash of each row."""
     hashes = np.zeros(values.shape[1], np.uint64)
     # A date's age depends on the day it is read.
-    for line in np.delete(values, schema.date_lines, axis=0):
-        bits = np.nan_to_num(line + np.float32(0), nan=-1.5).view(np.uint32)
+    for line in np.delete(np.arange(len(values)), schema.date_lines):
+        bits = np.nan_to_num(values[line] + np.float32(0), nan=-1.5).view(np.uint32)
         hashes = (hashes ^ bits) * _MIXER
         hashes ^= hashes >> np.uint64(29)
     return hashes >> np.uint64(32)

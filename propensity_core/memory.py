@@ -1,4 +1,4 @@
-"""Keeps a worker's memory level. Left alone, each allocator holds on to the most it ever needed."""
+"""Hands free memory back. Left alone, each allocator holds on to the most it ever needed."""
 
 import ctypes
 import os
@@ -21,12 +21,18 @@ _MALLOC_OPTIONS = {
 _TRIM_SECONDS = 2
 
 
+def release_free_pages() -> None:
+    """Between two stages of a job, so that the second does not come on top of the first."""
+    pa.default_memory_pool().release_unused()
+    if libc := _glibc():
+        libc.malloc_trim(0)
+
+
 @cache
 def keep_level() -> None:
     """Share one heap among all threads and Arrow, and hand back its free pages now and then."""
-    if platform.libc_ver()[0] != "glibc" or "MALLOC_ARENA_MAX" in os.environ:
+    if (libc := _glibc()) is None or "MALLOC_ARENA_MAX" in os.environ:
         return
-    libc = ctypes.CDLL(None)
     for parameter, value in _MALLOC_OPTIONS.items():
         libc.mallopt(parameter, value)
     pa.set_memory_pool(pa.system_memory_pool())
@@ -34,6 +40,11 @@ def keep_level() -> None:
     def trim() -> None:
         while True:
             time.sleep(_TRIM_SECONDS)
-            libc.malloc_trim(0)
+            release_free_pages()
 
     threading.Thread(target=trim, name="memory", daemon=True).start()
+
+
+@cache
+def _glibc() -> ctypes.CDLL | None:
+    return ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None

@@ -10,8 +10,7 @@ from benchmarks.churn_logs import NETWORKS, PublicLog, Split
 from benchmarks.peers.churn_models import BgNbd
 from examples.synthetic_network import network_log
 
-_SYNTHETIC = {"Synthetic, churn spreads": True, "Synthetic, it does not": False}
-_RESAMPLES = 300
+_SYNTHETIC = {f"Synthetic, contagion {own}": own for own in ("strong", "weak", "none")}
 
 
 def main() -> None:
@@ -24,11 +23,11 @@ def main() -> None:
     harness.print_header("Log", "Users", "Churned", *columns)
     for name in chosen.logs:
         if name in _SYNTHETIC:
-            cells = network_log(4000, 240, spreads=_SYNTHETIC[name], seed=1).astype(str)
+            cells = network_log(4000, 240, contagion=_SYNTHETIC[name], seed=1).astype(str)
             public = PublicLog("", "", "user_id", "time", {}, 30)
             split = Split(name, cells, public, chosen.back, chosen.models)
         else:
-            split = Split.read(name, chosen)
+            split = Split.read(name, chosen.data, chosen.back, chosen.models)
         harness.print_row(name, *_compare(split, chosen.method))
 
 
@@ -42,13 +41,9 @@ def _compare(split: Split, method: str) -> Iterator[str]:
 
     peer = 1 - BgNbd(split.known, split.cutoff).within(split.horizon)[active]
     without, together = ours("calls"), ours("graph", graph=True)
-    gains = [
-        roc_auc_score(churned[rows], together[rows]) - roc_auc_score(churned[rows], without[rows])
-        for rows in np.random.default_rng(0).integers(len(churned), size=(_RESAMPLES, len(churned)))
-    ]
     yield from (f"{len(churned):,}", f"{churned.mean():.0%}")
     yield from (f"{roc_auc_score(churned, chance):.3f}" for chance in (peer, without, together))
-    yield "{:+.3f} to {:+.3f}".format(*np.quantile(gains, (0.025, 0.975)))
+    yield churn_logs.gain_interval([churned], [together], [without])
     if "duration" in split.cells:
         plain = ours("times", column={"counterpart": "", "duration": ""})
         yield f"{roc_auc_score(churned, plain):.3f}"

@@ -13,6 +13,7 @@ import pandas as pd
 
 import propensity
 from benchmarks import harness
+from training.validation.metrics import auc
 
 
 class PublicLog(NamedTuple):
@@ -28,6 +29,7 @@ class PublicLog(NamedTuple):
     """How many to use."""
 
 
+_RESAMPLES = 300
 _SECONDS = {"unit": "s"}
 LOGS = {
     "CDNOW": PublicLog("CDNOW_master.txt", r"\s+", "customer_id", "date", {"format": "%Y%m%d"}, 90),
@@ -66,11 +68,11 @@ class Split:
     models: Path | None = None
 
     @classmethod
-    def read(cls, name: str, chosen: argparse.Namespace, further: float = 0) -> "Split":
+    def read(cls, name: str, data: Path, back: float = 0, models: Path | None = None) -> "Split":
         public = (LOGS | NETWORKS)[name]
-        file = chosen.data / "events" / public.file
+        file = data / "events" / public.file
         cells = pd.read_csv(file, sep=public.separator, dtype=str, names=public.header)
-        return cls(name, cells, public, chosen.back + further, chosen.models)
+        return cls(name, cells, public, back, models)
 
     @property
     def horizon(self) -> int:
@@ -81,7 +83,7 @@ class Split:
         """`user`, `day` and `amount`. Returns and orders worth nothing are no activity."""
         names = self.cells.columns.intersection(["Quantity", "UnitPrice", "dollar_value"])
         money = self.cells[names].astype(float)
-        log = pd.DataFrame({"user": self.cells[self.public.user], "day": self._days})
+        log = pd.DataFrame({"user": self.cells[self.public.user], "day": self.days})
         counted = (money > 0).all(axis=1) & (log.day < log.day.min() + self.public.days)
         return log.assign(amount=money.prod(axis=1))[counted].dropna()
 
@@ -110,7 +112,7 @@ class Split:
         log, seconds = folder / "log.csv", folder / "seconds"
         if not seconds.exists():
             folder.mkdir(parents=True, exist_ok=True)
-            self.cells[self._days <= self.cutoff].to_csv(log, index=False)
+            self.cells[self.days <= self.cutoff].to_csv(log, index=False)
             start, store = (
                 time.process_time(),
                 {"artifacts": folder, "promote": True, "force": True},
@@ -121,10 +123,21 @@ class Split:
         return Trained(self, model, log, float(seconds.read_text()), scratch)
 
     @cached_property
-    def _days(self) -> pd.Series:
+    def days(self) -> pd.Series:
+        """Of each row of the cells, since 1970."""
         stamps, layout = self.cells[self.public.time], self.public.time_format
         moments = pd.to_datetime(stamps.astype(int) if "unit" in layout else stamps, **layout)
         return (moments - pd.Timestamp(0)).dt.days
+
+
+def gain_interval(truths: list, chances: list, others: list) -> str:
+    """The 95% interval of a lead in mean AUC over some logs, by resampling their users."""
+    random, gains = np.random.default_rng(0), []
+    for truth, *pair in (map(np.asarray, log) for log in zip(truths, chances, others, strict=True)):
+        draws = random.integers(len(truth), size=(_RESAMPLES, len(truth)))
+        ours, theirs = ([auc(truth[rows], own[rows]) for rows in draws] for own in pair)
+        gains.append(np.subtract(ours, theirs))
+    return "{:+.3f} to {:+.3f}".format(*np.quantile(np.mean(gains, axis=0), (0.025, 0.975)))
 
 
 class Trained(NamedTuple):

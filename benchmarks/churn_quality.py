@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 from sklearn.metrics import roc_auc_score
 
 from benchmarks import churn_logs, harness
@@ -25,12 +26,17 @@ def main() -> None:
     peers = "LightGBM, one cutoff", "LightGBM, rolling", "BG/NBD"
     extras = "Churned", "Predicted", "Processor seconds"
     harness.print_header("Log", "Users", *peers, *chosen.methods, *extras)
-    areas = [_compare(Split.read(name, chosen), chosen.methods) for name in chosen.logs]
+    splits = (Split.read(name, chosen.data, chosen.back, chosen.models) for name in chosen.logs)
+    areas, truths, scores = zip(*(_compare(split, chosen.methods) for split in splits), strict=True)
     harness.print_row("mean", "", *(f"{mean:.3f}" for mean in np.mean(areas, axis=0)), *[""] * 3)
+    by_method = dict(zip(chosen.methods, zip(*scores, strict=True), strict=True))
+    if deep := by_method.pop("deep", None):
+        for method, own in by_method.items():
+            print(f"\n{method} less deep, 95%:", churn_logs.gain_interval(truths, own, deep))
 
 
-def _compare(split: Split, methods: Sequence[str]) -> list[float]:
-    """The predicted share is the first method's."""
+def _compare(split: Split, methods: Sequence[str]) -> tuple[list[float], pd.Series, list]:
+    """The AUCs, the truth and our scores. The predicted share is the first method's."""
     churned = split.truth.query("active").wait > split.horizon
     models = [split.train(method, **METHODS[method]) for method in methods]
     ours = [model.scores().probability for model in models]
@@ -49,7 +55,7 @@ def _compare(split: Split, methods: Sequence[str]) -> list[float]:
         f"{ours[0].mean():.0%}",
         ", ".join(f"{model.seconds:.0f}" for model in models),
     )
-    return areas
+    return areas, churned, [chance[churned.index] for chance in ours]
 
 
 if __name__ == "__main__":

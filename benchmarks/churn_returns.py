@@ -18,7 +18,8 @@ def main() -> None:
     chosen = parser.parse_args()
 
     def trained(name: str, further: int) -> Trained:
-        return Split.read(name, chosen, further).train(chosen.method, method=chosen.method)
+        split = Split.read(name, chosen.data, chosen.back + further, chosen.models)
+        return split.train(chosen.method, method=chosen.method)
 
     if chosen.only != "spans":
         shops = [trained(name, 0) for name in _SHOPS]
@@ -80,9 +81,10 @@ def _medians(models: list[Trained]) -> None:
     """The mean error in days, beside that of the best constant in hindsight.
 
     Those seen to return are the ones whose waits were short. So everyone is judged too, with waits
-    and medians cut off at the log's end, where a true median does best.
+    and medians cut off at the log's end, where a true median does best. The last pair tells
+    the model who returns, which is the most that its curves could do for them.
     """
-    errors = "Those who return", "Constant", "Everyone", "Constant"
+    errors = "Those who return", "Constant", "Everyone", "Constant", "Told who", "Constant"
     harness.print_header("Log", *errors, "Back by their median")
     for model in models:
         split, medians = model.split, model.scores().median_days_to_next_event
@@ -91,10 +93,17 @@ def _medians(models: list[Trained]) -> None:
         pairs = (
             (waits[back], medians[back]),
             (waits.clip(0, seen), medians.fillna(seen).clip(0, seen)),
+            (waits[waits <= seen], _medians_given_a_return(model, seen)[waits <= seen]),
         )
         days = [(real - own).abs().mean() for real, ours in pairs for own in (ours, real.median())]
         share = (waits <= medians)[medians <= seen].mean()
         harness.print_row(split.name, *(f"{error:.1f}" for error in days), f"{share:.0%}")
+
+
+def _medians_given_a_return(model: Trained, seen: int) -> np.ndarray:
+    days = np.unique(np.geomspace(1, seen, 10).round().astype(int)).tolist()
+    curves = np.array([model.scores(within).return_probability for within in days]).T
+    return np.array([np.interp(curve[-1] / 2, curve, days) for curve in curves])
 
 
 if __name__ == "__main__":

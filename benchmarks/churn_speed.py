@@ -1,10 +1,8 @@
 """Time and memory from a large synthetic call log to an artifact, and the time of requests."""
 
 import json
-import statistics
-import time
 from argparse import ArgumentParser
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -55,7 +53,7 @@ def main() -> None:
 
 def _log(shape: str, events: int) -> pd.DataFrame:
     if shape == "graph":
-        log = network_log(events // _CALLS_IN_A_NETWORK, _DAYS, spreads=True)
+        log = network_log(events // _CALLS_IN_A_NETWORK, _DAYS, contagion="weak")
     else:
         log = call_log(events // _EVENTS_A_USER, _DAYS)[0]
     log = log.sample(min(events, len(log)), random_state=0).sort_index()
@@ -84,16 +82,8 @@ def _latencies(artifacts: Path, log: pd.DataFrame, more: dict[str, Any]) -> Iter
             body = request_body(log, records, events, more)
             ours = partial(post, "/batch/churn" if records > 1 else "/predict/churn", body)
             peer = partial(msgspec.json.decode, body)
-            yield f"{_milliseconds(ours, times):.3g} ({_milliseconds(peer, times):.3g})"
-
-
-def _milliseconds(job: Callable[[], object], times: int) -> float:
-    timings = []
-    for _ in range(times):
-        start = time.perf_counter()
-        job()
-        timings.append(1000 * (time.perf_counter() - start))
-    return statistics.median(timings)
+            both = (harness.milliseconds(*[job] * times) for job in (ours, peer))
+            yield "{:.3g} ({:.3g})".format(*both)
 
 
 if __name__ == "__main__":

@@ -6,10 +6,12 @@ import os
 import re
 import signal
 import socket
+import statistics
 import subprocess
 import sys
 import tempfile
 import time
+import timeit
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -57,6 +59,11 @@ def run(*command: object, allowed: Sequence[int] = (0,)) -> Cost:
     if status not in allowed:
         sys.exit(done.stderr)
     return Cost(seconds, megabytes)
+
+
+def milliseconds(*calls: Callable[[], object]) -> float:
+    """The median of their times."""
+    return 1000 * statistics.median(timeit.timeit(call, number=1) for call in calls)
 
 
 def resident_megabytes(pid: int) -> float:

@@ -10,7 +10,7 @@ from sklearn.metrics import log_loss, roc_auc_score
 import propensity
 from benchmarks import harness
 from benchmarks.accuracy import plain_features
-from benchmarks.churn_logs import LOGS
+from benchmarks.churn_logs import LOGS, Split
 from benchmarks.tables import TABLES
 
 _BLOCK, _BLOCKS = 2000, 7
@@ -71,10 +71,8 @@ def _figures(outcomes: pd.Series, chances: np.ndarray) -> list[float]:
 
 def _replay_log(name: str, data: Path, method: str) -> None:
     """From the first day that has four horizons behind it, to the last whose outcomes are known."""
-    public = LOGS[name]
-    cells = pd.read_csv(data / "events" / public.file, sep=public.separator, dtype=str)
-    stamps = cells[public.time].astype(int if "unit" in public.time_format else str)
-    days = (pd.to_datetime(stamps, **public.time_format) - pd.Timestamp(0)).dt.days
+    split = Split.read(name, data)
+    public, cells, days = split.public, split.cells, split.days
     cutoffs = range(days.max() - public.horizon, days.min() + 4 * public.horizon - 2, -_MONTH)
     figures, once = [], None
     with harness.scratch() as folder:

@@ -2,8 +2,6 @@
 
 import argparse
 import json
-import statistics
-import timeit
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -25,8 +23,7 @@ _COLUMNS = (
 
 
 def milliseconds(*calls: Callable[[], object]) -> str:
-    """The median of their times."""
-    median = 1000 * statistics.median(timeit.timeit(call, number=1) for call in calls)
+    median = harness.milliseconds(*calls)
     return f"{median:.1f}" if median < 10 else f"{median:,.0f}"
 
 

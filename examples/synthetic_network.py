@@ -7,20 +7,22 @@ from examples.synthetic_calls import START
 
 _FRIENDS = np.array([-3, -2, -1, 1, 2, 3])
 _PERSUASIVE_DAYS = 60
+_CHANCES = {"none": (0.0025, 0), "weak": (0.001, 0.02), "strong": (0.0003, 0.05)}
+"""By contagion: the daily chance of leaving, and what it gains if all friends have left lately."""
 
 
-def network_log(count: int, days: int, *, spreads: bool, seed: int = 0) -> pd.DataFrame:
+def network_log(count: int, days: int, *, contagion: str, seed: int = 0) -> pd.DataFrame:
     """Calls among subscribers who stand in a ring, a fifth of them to outsiders.
 
-    If churn `spreads`, each friend who left lately raises the daily chance of leaving. Otherwise
-    that chance is the same for all. One who has left makes no calls, but is still called.
+    With a `contagion` that is weak or strong, and not none, each friend who left lately raises the
+    daily chance of leaving. One who has left makes no calls, but is still called.
     """
     random = np.random.default_rng(seed)
     friends = (np.arange(count)[:, None] + _FRIENDS) % count
-    left = np.full(count, days)
+    left, (alone, pull) = np.full(count, days), _CHANCES[contagion]
     for day in range(days):
         lately = (left < day) & (left >= day - _PERSUASIVE_DAYS)
-        chance = 0.001 + 0.02 * lately[friends].mean(axis=1) if spreads else 0.0025
+        chance = alone + pull * lately[friends].mean(axis=1)
         left[(left == days) & (random.random(count) < chance)] = day
 
     who = np.repeat(np.arange(count), random.poisson(random.gamma(4, 0.1, count) * left))

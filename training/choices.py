@@ -1,7 +1,7 @@
 """What a user may choose when training, and how training tells its caller where it is."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date
 
 from pydantic import JsonValue
@@ -49,6 +49,10 @@ class FitOptions:
     threshold: float | None = None
     cost: float | None = None
     value: float | None = None
+
+    def within(self, share: float) -> "FitOptions":
+        """For a part of the work that gets this share of any time budget."""
+        return replace(self, time_budget=self.time_budget and share * self.time_budget)
 
 
 class Progress:

@@ -27,6 +27,7 @@ from training.fitting.calibration import threshold_rule
 from training.fitting.ensemble import Fitted, HeldOut
 from training.fitting.export import export
 from training.fitting.level import describes_period
+from training.fitting.planning import for_fitting
 from training.fitting.uplift import fit_and_judge_uplift, measure_uplift
 from training.job import Job
 from training.related.selection import choosing_split
@@ -40,6 +41,7 @@ from training.validation.sketch import sketch_of
 from training.validation.splits import forward_splits
 
 _LIBRARIES = ("numpy", "numba", "sklearn", "lightgbm", "xgboost", "catboost")
+_CURVE_SHARE = 0.4
 _OF_THE_PERIOD = "it describes the period, and so cannot tell its customers apart"
 
 
@@ -67,7 +69,8 @@ def in_time(dataset: Dataset, job: Job) -> Dataset:
 
 def train(dataset: Dataset, job: Job, store: Store, progress: Progress) -> str:
     """Add a version to the store, and give its name. It is not yet live."""
-    options, uplift = job.fitting, None
+    whole, uplift = for_fitting(dataset, job.fitting), None
+    options = whole.within(1 - _CURVE_SHARE * whole.learning_curve)
     fitted: Fitted
     with repeatable():
         if dataset.treated is None:
@@ -82,7 +85,9 @@ def train(dataset: Dataset, job: Job, store: Store, progress: Progress) -> str:
             lowers = (job.task == "churn") != means_the_reverse(dataset.outcome)
             uplift = measure_uplift(dataset, fitted.judged, lowers=lowers)
             merit = uplift.sign * fitted.judged.uplift[~dataset.treated[fitted.judged.rows]]
-        curve = learning_curve(dataset, options, progress) if options.learning_curve else None
+        curve = None
+        if options.learning_curve:
+            curve = learning_curve(dataset, whole.within(_CURVE_SHARE), progress)
         progress.start("Exporting")
         blend, fields = fitted.export(), dataset.schema.fields
         cutoffs = scores_by_cutoff(dataset, fitted.held_out, verdict.held_out)

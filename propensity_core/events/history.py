@@ -89,7 +89,9 @@ class Window:
     def within(self, last: Ints, days: int, values: Array | None = None) -> Ints:
         """`count` in the `days` that end with the day `last`, which is never after the cutoff."""
         last = last.astype(np.int64, copy=False)
-        return self._count(values, *_stretches(self.line.starts, self.line["day"], self.runs, last, days))
+        return self._count(
+            values, *_stretches(self.line.starts, self.line["day"], self.runs, last, days)
+        )
 
     def distinct(self, name: str) -> Ints:
         """The number of different values in a coded column."""

@@ -39,6 +39,7 @@ _TYPES: dict[frozenset[type], type[pl.DataType]] = {
     frozenset({str}): pl.String,
     frozenset({int}): pl.Int64,
     frozenset({float}): pl.Float64,
+    frozenset({int, float}): pl.Float64,
 }
 
 _Layouts = dict[tuple[str, ...], dict[str, str]]

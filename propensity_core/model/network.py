@@ -1,6 +1,7 @@
 """A feed-forward network as flat arrays. With no hidden layer it is a logistic regression."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
@@ -31,7 +32,11 @@ class Network:
 
     def outputs(self, features: Matrix) -> Floats:
         """The last layer, with a row for each customer."""
-        return _forward(features, self.lines, self.widths, self.weights, int(self.activation))
+        return _forward(features, *self._arguments)
+
+    @cached_property
+    def _arguments(self) -> tuple[Array, Array, Array, int, int]:
+        return self.lines, self.widths, self.weights, int(self.activation), int(self.widths.max())
 
     def moved(self, new_line: Ints) -> "Network":
         return replace(self, lines=new_line[self.lines].astype(np.uint32))
@@ -52,12 +57,12 @@ class Network:
 
 @kernel
 def _forward(
-    features: Matrix, lines: Array, widths: Array, weights: Array, activation: int
+    features: Matrix, lines: Array, widths: Array, weights: Array, activation: int, widest: int
 ) -> Floats:
     """Without BLAS, whose order of addition depends on the size of the batch."""
     result = np.empty((features.shape[1], widths[-1]))
-    shape = max(widths), min(_BLOCK, len(result))
-    signal, total = np.zeros(shape), np.empty(shape)
+    shape = widest, min(_BLOCK, len(result))
+    signal, total = np.empty(shape), np.empty(shape)
     for start in range(0, len(result), _BLOCK):
         rows = min(_BLOCK, len(result) - start)
         for unit, line in enumerate(lines):

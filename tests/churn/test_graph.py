@@ -16,7 +16,7 @@ END = pd.Timestamp(day(120))
 
 @pytest.fixture(scope="module")
 def calls():
-    log = network_log(900, 134, spreads=True)
+    log = network_log(900, 134, contagion="weak")
     return log.assign(user_id=log.user_id.astype(str), counterpart=log.counterpart.astype(str))
 
 

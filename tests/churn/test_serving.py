@@ -121,6 +121,31 @@ def test_a_bad_record_is_refused_by_name_and_spoils_no_other(api, sent, field):
     assert batch["results"][2]["probability"] == alone["probability"]
 
 
+@pytest.mark.parametrize("odd", [{}, {"duration": True}, {"time": 7}, {"counterpart": [1]}])
+def test_a_long_history_is_read_alike_whatever_its_events_keys(api, odd):
+    """Like events take a shortcut, as do many. Ties in time fall to the counterpart."""
+    events = [
+        CALL | {"time": f"{day(DAYS - 10 - n % 7)} 12:00", "counterpart": n % 50, "duration": n / 2}
+        for n in range(2500)
+    ]
+    events[2400] |= odd
+    unlike = [events[0] | {"note": "x"}, *events[1:]]
+    alike, other = (api.post("/predict/churn", json=history(*e)).json() for e in (events, unlike))
+    assert alike.get("errors") == other.get("errors")
+    if odd:
+        assert [error["field"] for error in alike["errors"]] == [f"events[2400].{next(iter(odd))}"]
+    else:
+        assert alike == other == api.post("/predict/churn", json=history(*events[::-1])).json()
+
+
+def test_a_short_history_scores_alike_alone_and_among_many(api):
+    calls = [CALL | {"counterpart": str(n % 5), "duration": n} for n in (4, 3, 2, 1, 0, 9, 8)]
+    alone = api.post("/predict/churn?reasons=99", json=history(*calls)).json()
+    batch = api.post("/batch/churn?reasons=99&carry=events", json=[history(*calls)] * 300).json()
+    assert batch["results"][-1]["reasons"] == alone["reasons"]
+    assert batch["results"][-1]["carried"] == {"events": str(calls)}
+
+
 def test_an_enormous_amount_is_scored_with_a_warning(api):
     answer = api.post("/predict/churn", json=history(*[CALL | {"amount": 3e38}] * 3, age=30)).json()
     assert 0 < answer["probability"] < 1

@@ -4,6 +4,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from examples.synthetic import bank_customers
+from propensity_core.model.network import ACTIVATIONS, Network
 from tests.support import manifest_of, scores_of
 
 FEW_FOLDS = ("--folds", 2)
@@ -83,6 +84,17 @@ def test_a_small_budget_makes_a_smaller_plan(train, tmp_path):
     train("bank", bank_customers(2000), "--method", "auto", "--time-budget", 1)
     (entry,) = manifest_of(tmp_path / "store", "bank")["leaderboard"]
     assert entry["parameters"]["rounds"] <= entry["parameters"]["most_rounds"] <= 200
+
+
+@pytest.mark.parametrize("widths", [[7, 1], [9, 6, 5, 1]])
+@pytest.mark.parametrize("activation", range(len(ACTIVATIONS)))
+def test_a_network_gives_a_row_the_same_score_in_any_batch(widths, activation):
+    random, widths = np.random.default_rng(0), np.array(widths)
+    weights = random.normal(size=((widths[:-1] + 1) * widths[1:]).sum())
+    network = Network(np.arange(widths[0], dtype=np.uint32), widths, weights, np.array(activation))
+    features = random.normal(size=(widths[0], 150)).astype(np.float32)
+    alone = [network.log_odds(column[:, None].copy())[0] for column in features.T]
+    assert network.log_odds(features).tolist() == alone
 
 
 def test_the_default_finds_a_sharp_rule_in_a_small_table(train, tmp_path):

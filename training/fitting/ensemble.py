@@ -59,7 +59,12 @@ class Fitted:
     leaderboard: list[Entry]
     held_out: HeldOut
     deciles: list[float]
-    folds: int
+    dealt: Ints
+    """Each row's fold."""
+
+    @property
+    def folds(self) -> int:
+        return len(np.unique(self.dealt))
 
     def probability(self, values: Matrix) -> Floats:
         """As the libraries compute it."""
@@ -135,7 +140,7 @@ def fit(
         _leaderboard(trials, truths, choices),
         held_out,
         deciles_of(expit(log_odds + shift), dataset.row_weights[rows]),
-        len(tests),
+        dealt,
     )
 
 

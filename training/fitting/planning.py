@@ -32,6 +32,11 @@ _LOG_BUDGET = 60.0
 """A log is fitted twice, and its features take time too."""
 _TUNING_BUDGET = 300.0
 _MOST_VARIANTS = 15
+_START_SECONDS = 3.0
+_SECONDS_A_CELL = 1.2e-6
+"""What imports, reading, the report and the export take out of a time budget."""
+_PLANNED_SHARE = 0.8
+"""Of the rest, since a fit may take longer than its estimate."""
 
 
 @dataclass(frozen=True)
@@ -73,6 +78,14 @@ def check_method(options: FitOptions) -> None:
         Candidate.of(options.method, **options.parameters)
     elif options.parameters:
         raise InputError(f"parameters belong to one method: choose among {listed(singles)}")
+
+
+def for_fitting(dataset: Dataset, options: FitOptions) -> FitOptions:
+    """With the part of a run's time budget that its fits may plan to take."""
+    if not options.time_budget:
+        return options
+    left = options.time_budget - _START_SECONDS - _SECONDS_A_CELL * dataset.values.size
+    return replace(options, time_budget=max(_PLANNED_SHARE * left, 0.1))
 
 
 def budget_for(dataset: Dataset, options: FitOptions) -> float:

@@ -72,16 +72,15 @@ def fit_uplift(
     """`label` says in the progress which rows these are."""
     assert dataset.treated is not None
     outcomes, treated = dataset.outcomes, dataset.treated
+    options = options.within(1 / 2)
     budget = options.time_budget or (None if options.tune else _BUDGET)
     pooled = fit(dataset, replace(options, time_budget=budget), progress, label)
     expected = _in_order(pooled.held_out)
     surprise = (outcomes - expected) * (treated - treated.mean())
     # At four times their size, the weights tell a penalty as much as ordinary rows do.
     residuals = replace(dataset, outcomes=surprise > 0, weights=4 * np.abs(surprise), times=None)
-    plan = _plan(len(dataset), options)
-    agreement = fit(residuals, options, progress, f" the effect{label}", plan=plan)
-    dealt = deal_folds(residuals.outcomes, dataset.groups, plan.folds, options.seed)
-    agreeing = _at_one_level(_in_order(agreement.held_out), dealt)
+    agreement = fit(residuals, options, progress, f" the effect{label}", _plan(dataset, options))
+    agreeing = _at_one_level(_in_order(agreement.held_out), agreement.dealt)
     terms, effects = uplift_terms(expected, agreeing), _own_effects(outcomes, treated, expected)
 
     def shrunk(rows: Bools) -> Shrinkage:
@@ -118,11 +117,13 @@ def fit_and_judge_uplift(
     """The verdict is on the probability, and so on the control group's rows alone."""
     assert dataset.treated is not None
     control = ~dataset.treated
+    forward = _forward_split(dataset, control)
+    options = options.within(1 / 2 if forward else 1)
     fitted = fit_uplift(dataset, options, progress)
     validation = f"{fitted.folds}-fold cross-validation"
     dealt = deal_folds(dataset.outcomes, dataset.groups, 2, options.seed) == 0
     splits = [Forward(np.flatnonzero(side), np.flatnonzero(~side), "") for side in (dealt, ~dealt)]
-    if forward := _forward_split(dataset, control):
+    if forward:
         past = fit_uplift(dataset.subset(forward.earlier), options, progress, " on earlier rows")
         probability, uplift = past.export().with_uplift(dataset.subset(forward.later).values)
         pooled, decisions = (
@@ -181,16 +182,23 @@ def _forward_split(dataset: Dataset, control: Bools) -> Forward | None:
     return split if enough else None
 
 
-def _plan(rows: int, options: FitOptions) -> Plan:
+def _plan(dataset: Dataset, options: FitOptions) -> Plan:
     """An effect is a faint signal, so these are all stiffer than the methods for an outcome."""
-    haste = 1 + min(rows // _MANY_ROWS, 3)
+    haste = 1 + min(len(dataset) // _MANY_ROWS, 3)
     stiff = {"leaves": 3, "rate": 0.08 * haste, "penalty": 30, "leaf_rows": 100, "feature_share": 1}
     candidates = [
         Candidate.of("lightgbm-shallow", row_share=1, **stiff),
         Candidate.of("lightgbm-random", random_cuts=True, **stiff),
         Candidate.of("logistic"),
     ]
-    return Plan(candidates, options.folds or (_FOLDS if haste == 1 else 3), None)
+    plan = Plan(candidates, options.folds or (_FOLDS if haste == 1 else 3), None)
+    while (
+        not options.folds
+        and plan.folds > 2
+        and plan.seconds(dataset) > (options.time_budget or np.inf)
+    ):
+        plan = replace(plan, folds=plan.folds - 1)
+    return plan
 
 
 def _in_order(held_out: HeldOut) -> Floats:

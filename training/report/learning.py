@@ -33,14 +33,14 @@ def learning_curve(dataset: Dataset, options: FitOptions, progress: Progress) ->
         is_test = deal_folds(dataset.outcomes, dataset.groups, 4, options.seed) == 0
         pool, test = dataset.subset(~is_test), dataset.subset(is_test)
     dealt = deal_folds(pool.outcomes, np.arange(len(pool)), _SIXTEENTHS[-1], options.seed)
-    quicker = replace(options, tune=False, folds=_FOLDS)
+    quicker = replace(options, tune=False, folds=None if options.time_budget else _FOLDS)
     steps = []
     progress.start("Drawing the learning curve", len(_SIXTEENTHS))
     for sixteenths in _SIXTEENTHS:
         part = pool.subset(dealt < sixteenths)
         classes = part.groups[part.outcomes], part.groups[~part.outcomes]
         if all(len(c) >= FEWEST_OF_A_CLASS and len(np.unique(c)) >= _FOLDS for c in classes):
-            blend = fit(part, quicker, Progress()).export()
+            blend = fit(part, quicker.within(sixteenths / sum(_SIXTEENTHS)), Progress()).export()
             areas = (auc(rows.outcomes, blend.probability(rows.values)) for rows in (part, test))
             steps.append(Step(len(part), *areas))
         progress.advance()

@@ -361,9 +361,9 @@ def _useful_lines(rows: TrainingRows, forward: Forward, log: EventLog) -> list[i
     if not lines:
         raise InputError("every active user has the same history, so there is nothing to learn")
     others = [line for line in lines if rows.names[line] not in CLOCK_NAMES]
-    if others == lines:
+    if others == lines or log.filled["duration"]:
         return lines
-    # Hundreds of idle columns cost accuracy and time.
+    # Without durations these may not be calls, and hundreds of idle columns cost accuracy.
     builder = RecipeBuilder(np.ascontiguousarray(rows.values[:, forward.earlier]))
     outcomes = rows.outcomes[forward.earlier]
     folds = deal_folds(outcomes, rows.users[forward.earlier], 2, seed=0)

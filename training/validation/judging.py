@@ -19,11 +19,6 @@ from training.validation.splits import deal_folds, forward_splits, period_label
 
 _BASELINE_ROWS = 20_000
 _JUDGING_FOLDS = 3
-_START_SECONDS = 3.0
-_SECONDS_A_CELL = 1.2e-6
-"""What imports, reading, the report and the export take out of a time budget."""
-_PLANNED_SHARE = 0.8
-"""Of the rest, since a fit may take longer than its estimate."""
 
 
 @dataclass(frozen=True)
@@ -44,9 +39,6 @@ def fit_and_judge(
 ) -> tuple[Fitted, Judgement]:
     """With a time, the whole procedure runs at each origin to be judged, then on every row."""
     splits = forward_splits(dataset)
-    if options.time_budget:
-        left = options.time_budget - _START_SECONDS - _SECONDS_A_CELL * dataset.values.size
-        options = replace(options, time_budget=max(_PLANNED_SHARE * left, 0.1))
     if not splits:
         fitted = fit(dataset, options, progress)
         dealt = deal_folds(dataset.outcomes, dataset.groups, 2, options.seed) == 0
@@ -55,14 +47,11 @@ def fit_and_judge(
         ]
         validation = f"{fitted.folds}-fold cross-validation"
         return fitted, verdict_on(dataset, fitted.held_out, validation, halves)
-    quicker = options
+    quicker = options.within(1 / 2)
     if splits[1:]:
         # Together, the origins may take as long as the fit that is served.
         share = budget_for(dataset, options) / 2 / len(splits)
         quicker = replace(options, folds=options.folds or _JUDGING_FOLDS, time_budget=share)
-    if options.time_budget:
-        options = replace(options, time_budget=options.time_budget / 2)
-        quicker = quicker if splits[1:] else options
     parts = []
     for split in splits:
         past = fit(dataset.subset(split.earlier), quicker, progress, " on earlier rows")
@@ -79,7 +68,7 @@ def fit_and_judge(
     origins = f", and again at {len(splits) - 1} later origin(s)" if splits[1:] else ""
     held_out = HeldOut(rows, probability, decisions, periods)
     verdict = verdict_on(dataset, held_out, splits[0].description + origins, splits)
-    return fit(dataset, options, progress), replace(verdict, past=blend)
+    return fit(dataset, options.within(1 / 2), progress), replace(verdict, past=blend)
 
 
 def verdict_on(

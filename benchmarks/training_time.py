@@ -1,5 +1,6 @@
 """How long training takes: on tiny inputs, under a time budget, and on a Dask cluster."""
 
+import sys
 from pathlib import Path
 
 from benchmarks import harness
@@ -10,7 +11,9 @@ _BUDGETS = (
     ("mlc", 10, "--shuffled"),
     ("uci", 20, "--ordered"),
     ("cell2cell", 20, "--shuffled"),
+    ("tianchi", 20, "--shuffled --learning-curve"),
 )
+_IMPORTS = "import lightgbm, numba, pandas, polars, pydantic, sklearn.linear_model, xgboost"
 
 
 def main() -> None:
@@ -25,6 +28,8 @@ def main() -> None:
 
 
 def _tiny(_data: Path, folder: Path) -> None:
+    imports = harness.run(sys.executable, "-c", _IMPORTS)
+    harness.print_row("Importing the libraries alone", f"{imports.seconds:.1f}")
     for name in ("table-small", "churn-log-small", "repurchase-small"):
         case = CASES[name]
         case.make().table.to_csv(folder / "tiny.csv", index=False)
@@ -33,12 +38,24 @@ def _tiny(_data: Path, folder: Path) -> None:
 
 def _budget(data: Path, folder: Path) -> None:
     for name, seconds, validation in _BUDGETS:
-        flags = validation, "--time-budget", seconds
+        flags = *validation.split(), "--time-budget", seconds
         _train(
             f"{name} {validation}, budget {seconds}", folder, *_table(name, data, folder), *flags
         )
     log = "churn", data / "events" / "CDNOW_master.txt", "--events", "--horizon", 90
     _train("CDNOW, budget 20", folder, *log, "--time-budget", 20)
+    test = "bank", data / "campaigns" / "starbucks.csv.gz", "--target", "purchase"
+    _train(
+        "Starbucks, budget 15",
+        folder,
+        *test,
+        "--treatment",
+        "Promotion",
+        "--control",
+        "No",
+        "--time-budget",
+        15,
+    )
 
 
 def _cluster(data: Path, folder: Path) -> None:

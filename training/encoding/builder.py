@@ -1,6 +1,6 @@
 """Builds a recipe step by step, computing each step on the training rows as it goes."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -59,6 +59,13 @@ class RecipeBuilder:
         moved = needed.cumsum() - 1
         kept = [s._replace(a=moved[s.a], b=moved[s.b]) for line, s in steps if needed[line]]
         return _assemble(kept), moved
+
+
+def combined(lines: Matrix, operations: Sequence[Operation]) -> Matrix:
+    """The first line with each of the others, by each operation in turn."""
+    steps = np.array([(own, 0, b, 0, 0) for b in range(1, len(lines)) for own in operations])
+    unused = np.zeros(len(steps), np.float32)
+    return Recipe(steps, unused, unused, unused).apply(lines)[len(lines) :]
 
 
 def _assemble(steps: list[_Step]) -> Recipe:

@@ -5,7 +5,6 @@ that one exact value stands for a day or a shop. A candidate is kept if it expla
 quick model gets wrong on rows that it was not fitted on.
 """
 
-from itertools import combinations
 from typing import NamedTuple
 
 import lightgbm
@@ -15,10 +14,10 @@ from scipy.special import expit, logit
 from propensity_core.arrays import Array, Bools, Floats, Ints, Matrix
 from propensity_core.kernels import kernel
 from propensity_core.model.recipe import Operation
-from training.encoding.builder import RecipeBuilder
+from training.encoding.builder import RecipeBuilder, combined
 
 _MOST_ROWS = 30_000
-_FIELDS_TRIED = 14
+_FIELDS_TRIED = 24
 _MOST_KEPT = 12
 _BINS = 32
 _LEAST_GAIN = 9.0
@@ -79,13 +78,13 @@ def add_pairs(
     tried = sorted(numbers, key=lambda line: -pilot.importance[line])[:_FIELDS_TRIED]
     binned: dict[tuple[Operation, int, int], Ints] = {}
 
-    def offer(a: int, b: int) -> None:
-        scratch = RecipeBuilder(np.stack([builder.lines[a][sample], builder.lines[b][sample]]))
-        for operation in _OPERATIONS:
-            binned[operation, a, b] = _binned(scratch.lines[scratch.add(operation, 0, 1)])
+    def offer(a: int, others: list[int]) -> None:
+        lines = np.stack([builder.lines[line][sample] for line in (a, *others)])
+        keys = [(operation, a, b) for b in others for operation in _OPERATIONS]
+        binned.update(zip(keys, _binned(combined(lines, _OPERATIONS)), strict=True))
 
-    for a, b in combinations(tried, 2):
-        offer(a, b)
+    for place, a in enumerate(tried[:-1]):
+        offer(a, tried[place + 1 :])
     added: list[int] = []
     while binned and len(added) < _MOST_KEPT:
         surprise, information = outcomes - expected, expected * (1 - expected)
@@ -98,15 +97,17 @@ def add_pairs(
         bins = binned.pop(best)
         shifts = np.bincount(bins, surprise) / (np.bincount(bins, information) + 3)
         expected = 1 / (1 + (1 / expected - 1) * np.exp(-np.arcsinh(shifts[bins])))
-        for line in set(tried) - set(best[1:]):
-            offer(added[-1], line)
+        if others := [line for line in tried if line not in best[1:]]:
+            offer(added[-1], others)
     return added
 
 
-def _binned(line: Array) -> Ints:
-    ordered = np.sort(line[:: 1 + len(line) // 2000])
-    cuts = ordered[np.arange(1, _BINS) * len(ordered) // _BINS]
-    return np.asarray((line > cuts[:, None]).sum(axis=0, dtype=np.uint8))
+def _binned(lines: Matrix) -> Array:
+    ordered = np.sort(lines[:, :: 1 + lines.shape[1] // 2000], axis=1)
+    bins = np.zeros(lines.shape, np.uint8)
+    for cut in range(1, _BINS):
+        bins += (lines > ordered[:, [cut * ordered.shape[1] // _BINS]]).view(np.uint8)
+    return bins
 
 
 @kernel

@@ -38,6 +38,8 @@ def portfolio(dataset: Dataset) -> list[Candidate]:
     if dataset.waits is not None:
         # A churn log's fields act smoothly, and a customer comes again at every cutoff.
         smooth = {"random_cuts": True, "leaves": 8, "leaf_rows": 100, "penalty": 30}
-        trees = trees.changed(rate=0.04, feature_share=0.3, row_share=0.5, **smooth)
+        trees = trees.changed(
+            rate=0.04, most_rounds=300, feature_share=0.3, row_share=0.5, **smooth
+        )
     symmetric = Candidate.of("catboost", rate=0.04, depth=depth, feature_share=0.6 * most)
     return [trees, _LOGISTIC, symmetric, _NETWORK, Candidate.of("xgboost")]

@@ -15,6 +15,7 @@ from propensity_core.arrays import Floats, Ints
 from propensity_core.errors import InputError, Problem, describe, option
 from propensity_core.model.predictor import Predictor
 from propensity_core.model.scores import Result, Scores, Summary
+from propensity_core.parallel import map_in_order
 from propensity_core.schema.columns import Cells
 from propensity_core.schema.fields import Rules
 from propensity_core.schema.layout import is_dated
@@ -36,6 +37,7 @@ Progress = Callable[[int], None]
 Carried = dict[str, pl.Series]
 
 _HELD_BYTES = 64 * MEGABYTE
+_LARGE_BODY = 4 * MEGABYTE
 _ROWS_A_PART = 50_000
 
 
@@ -92,7 +94,9 @@ class BatchJob:
             return scored(rows, carried, worth, options.rules)
 
         chunks = records.chunks(self._model.expected) if len(records) else iter([[]])
-        parts = self._counted(map(score, chunks), None, progress)
+        # Parsing holds the interpreter, and much of scoring does not, so the two can overlap.
+        mapper = map_in_order if len(records.body) > _LARGE_BODY else map
+        parts = self._counted(mapper(score, chunks), None, progress)
         return self._write(
             self._ranked(parts) if options.is_ranked else self._recorded(parts), stream
         )

@@ -94,8 +94,9 @@ class BatchJob:
             return scored(rows, carried, worth, options.rules)
 
         chunks = records.chunks(self._model.expected) if len(records) else iter([[]])
-        # Parsing holds the interpreter, and much of scoring does not, so the two can overlap.
-        mapper = map_in_order if len(records.body) > _LARGE_BODY else map
+        # Parsing holds the interpreter, and much of the work on events does not.
+        overlaps = self._model.expected.events and len(records.body) > _LARGE_BODY
+        mapper = map_in_order if overlaps else map
         parts = self._counted(mapper(score, chunks), None, progress)
         return self._write(
             self._ranked(parts) if options.is_ranked else self._recorded(parts), stream

@@ -23,7 +23,7 @@ from training.fitting.candidates import Candidate
 from training.fitting.ensemble import Fitted, HeldOut, deciles_of, fit
 from training.fitting.planning import Plan
 from training.validation.judging import Judgement, verdict_on
-from training.validation.splits import deal_folds, forward_splits
+from training.validation.splits import deal_folds, forward_splits, halves
 
 _BUDGET = 15.0
 """Of the first fit. A finer one would hardly change the residuals."""
@@ -121,8 +121,7 @@ def fit_and_judge_uplift(
     options = options.within(1 / 2 if forward else 1)
     fitted = fit_uplift(dataset, options, progress)
     validation = f"{fitted.folds}-fold cross-validation"
-    dealt = deal_folds(dataset.outcomes, dataset.groups, 2, options.seed) == 0
-    splits = [Forward(np.flatnonzero(side), np.flatnonzero(~side), "") for side in (dealt, ~dealt)]
+    splits = [forward] if forward else halves(dataset, options.seed)
     if forward:
         past = fit_uplift(dataset.subset(forward.earlier), options, progress, " on earlier rows")
         probability, uplift = past.export().with_uplift(dataset.subset(forward.later).values)
@@ -131,7 +130,7 @@ def fit_and_judge_uplift(
             probability >= past.threshold,
         )
         later = HeldOutUplift(forward.later, pooled, probability, decisions, uplift)
-        fitted, validation, splits = replace(fitted, judged=later), forward.description, [forward]
+        fitted, validation = replace(fitted, judged=later), forward.description
     judged = fitted.judged
     own = control[judged.rows]
     periods = np.zeros(own.sum(), int) if forward else None

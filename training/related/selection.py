@@ -16,7 +16,7 @@ from propensity_core.features.aggregates import Aggregates
 from propensity_core.schema.related import Aggregate, RelatedTable, Statistic
 from training.dataset import Dataset, Forward
 from training.encoding.interactions import PILOT
-from training.validation.splits import deal_folds, forward_splits
+from training.validation.splits import forward_splits, halves
 
 _MOST_CELLS = 12_000_000
 _MOST_KEPT = 40
@@ -40,10 +40,7 @@ def choosing_split(dataset: Dataset, seed: int) -> Forward:
     """The rows that choose the features, and those that are left to be judged on."""
     if dataset.log and dataset.cutoffs is not None:
         dataset = replace(dataset, times=dataset.cutoffs.astype(float))
-    if splits := forward_splits(dataset):
-        return splits[0]
-    half = deal_folds(dataset.outcomes, dataset.groups, 2, seed) == 0
-    return Forward(np.flatnonzero(half), np.flatnonzero(~half), "")
+    return (forward_splits(dataset) or halves(dataset, seed))[0]
 
 
 def choose(

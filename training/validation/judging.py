@@ -15,7 +15,7 @@ from training.dataset import FEWEST_OF_A_CLASS, Dataset, Forward
 from training.fitting.ensemble import Fitted, HeldOut, fit
 from training.fitting.planning import budget_for
 from training.validation.metrics import auc, measure
-from training.validation.splits import deal_folds, forward_splits, period_label
+from training.validation.splits import forward_splits, halves, period_label
 
 _BASELINE_ROWS = 20_000
 _JUDGING_FOLDS = 3
@@ -41,12 +41,10 @@ def fit_and_judge(
     splits = forward_splits(dataset)
     if not splits:
         fitted = fit(dataset, options, progress)
-        dealt = deal_folds(dataset.outcomes, dataset.groups, 2, options.seed) == 0
-        halves = [
-            Forward(np.flatnonzero(side), np.flatnonzero(~side), "") for side in (dealt, ~dealt)
-        ]
         validation = f"{fitted.folds}-fold cross-validation"
-        return fitted, verdict_on(dataset, fitted.held_out, validation, halves)
+        return fitted, verdict_on(
+            dataset, fitted.held_out, validation, halves(dataset, options.seed)
+        )
     quicker = options.within(1 / 2)
     if splits[1:]:
         # Together, the origins may take as long as the fit that is served.

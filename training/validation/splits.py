@@ -25,6 +25,12 @@ def deal_folds(outcomes: Bools, groups: Ints, count: int, seed: int) -> Ints:
     return folds[which]
 
 
+def halves(dataset: Dataset, seed: int) -> list[Forward]:
+    """For rows with no time: each half to learn from, with the other to be judged on."""
+    first = deal_folds(dataset.outcomes, dataset.groups, 2, seed) == 0
+    return [Forward(np.flatnonzero(side), np.flatnonzero(~side), "") for side in (first, ~first)]
+
+
 _LATER_SHARE = 0.25
 _LEAST_LATER_SHARE = 0.1
 _JUDGED_OF_A_CLASS = 300

@@ -40,7 +40,7 @@ def keep_level() -> None:
     def trim() -> None:
         while True:
             time.sleep(_TRIM_SECONDS)
-            release_free_pages()
+            libc.malloc_trim(0)
 
     threading.Thread(target=trim, name="memory", daemon=True).start()
 

@@ -73,6 +73,7 @@ class Shapley:
         for count in set(counts.tolist()) - {0}:
             affordable = int(_MOST_MICROSECONDS / (2 * count * self._stop_cost))
             paths = _paths(count, min(max(affordable, 1), _ROUNDS[-1]))
+            bends = count > _MOST_EXACT and isinstance(self._model, Blend)
             alike = np.flatnonzero(counts == count)
             step = 1 + _CELLS_AT_ONCE // (paths.rounds[0][1] * len(values))
             for start in range(0, len(alike), step):
@@ -85,7 +86,6 @@ class Shapley:
                     stops = _stops(customers, rows, changed, self._typical, self._topics, swapped)
                     found = self._model.probability(stops).reshape(len(rows), swapped.shape[1])
                     known = np.concatenate([known, found], axis=1)
-                    bends = count > _MOST_EXACT and isinstance(self._model, Blend)
                     visits = paths.visits[:walked]
                     unsure = _average(known, rows, changed, visits, paths.orders, bends, effects)
                     rows, known = rows[unsure], known[unsure]

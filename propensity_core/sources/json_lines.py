@@ -120,13 +120,13 @@ def _records(text: TextIO, name: str, settings: Settings) -> Iterator[tuple[Any,
 
 
 def _line(line: str, name: str, settings: Settings) -> object:
-    if line.count("{") + line.count("[") > settings.max_nesting:
-        try:
-            check_nesting(line.encode(), settings)
-        except InputError as error:
-            raise LimitError(f"{name}: {error}") from None
+    body = line.encode()
     try:
-        record = from_json(line)
+        check_nesting(body, settings)
+    except InputError as error:
+        raise LimitError(f"{name}: {error}") from None
+    try:
+        record = from_json(body)
     except ValueError as error:
         return ValueError(f"is not valid JSON: {error}")
     return unnest(record) if isinstance(record, dict) else record
